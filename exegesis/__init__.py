@@ -1,0 +1,1 @@
+"""Measures the latency, throughput, uops and ports of x86-64 instructions."""

@@ -1,0 +1,28 @@
+"""Marks for tests that need something of the machine. Each skips with its reason."""
+
+import platform
+import shutil
+import sys
+
+import pytest
+
+
+def can_measure():
+    return sys.platform == "linux" and platform.machine() == "x86_64"
+
+
+NEEDS = {
+    "llvm": ("needs Debian's llvm-22", lambda: shutil.which("llvm-exegesis-22") is not None),
+    "x86": ("needs Linux on x86-64", can_measure),
+}
+
+
+def pytest_configure(config):
+    for name, (reason, _) in NEEDS.items():
+        config.addinivalue_line("markers", f"{name}: {reason}")
+
+
+def pytest_runtest_setup(item):
+    for name, (reason, available) in NEEDS.items():
+        if item.get_closest_marker(name) and not available():
+            pytest.skip(reason)

@@ -1,0 +1,1 @@
+"""Records: their fields, and how they are written, read, joined and exported."""

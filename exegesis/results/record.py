@@ -1,0 +1,76 @@
+"""One benchmark's result, with the fields of llvm-exegesis's YAML record."""
+
+import json
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+MODES = ("latency", "inverse_throughput", "uops")
+UOPS_KEY = "NumMicroOps"
+
+
+class Measurement(NamedTuple):
+    """One figure: `value` is per instruction under test, `per_snippet_value` per repetition."""
+
+    key: str
+    value: float
+    per_snippet_value: float | None = None
+    validation_counters: Mapping[str, int] = MappingProxyType({})
+
+
+class Record(NamedTuple):
+    """What was run, where, and what came of it. The instruction under test comes first."""
+
+    mode: str
+    instructions: tuple[str, ...]
+    config: str = ""
+    register_initial_values: tuple[str, ...] = ()
+    cpu_name: str = ""
+    llvm_triple: str = ""
+    min_instructions: int = 0
+    measurements: tuple[Measurement, ...] = ()
+    error: str = ""
+    info: str = ""
+    assembled_snippet: bytes = b""
+
+    @property
+    def opcode_name(self) -> str:
+        """The opcode under test, or '' for a snippet that has no instructions."""
+        return self.instructions[0].partition(" ")[0] if self.instructions else ""
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """The JSON object in `info`, parsed anew on each use; empty for llvm-exegesis's plain text."""
+        if not self.info.startswith("{"):
+            return {}
+        try:
+            return dict(json.loads(self.info))
+        except (ValueError, RecursionError):
+            return {}
+
+    @property
+    def value(self) -> float | None:
+        """The mode's main figure: cycles, or the number of uops. None if there is none."""
+        if self.error:
+            return None
+        key = UOPS_KEY if self.mode == "uops" else self.mode
+        # The min-variance aggregation of llvm-exegesis writes one entry for each sample.
+        return min((entry.value for entry in self.measurements if entry.key == key), default=None)
+
+    @property
+    def quality(self) -> str:
+        """How far `value` can be trusted, or '' if the record does not say."""
+        return str(self.details.get("quality", ""))
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Where the true `value` is believed to lie, or None if the record does not say."""
+        return interval_in(self.details)
+
+
+def interval_in(details: Mapping[str, Any]) -> tuple[float, float] | None:
+    """Return the interval of a parsed `info` object, if it holds a well-formed one."""
+    match details.get("interval"):
+        case [int() | float() as low, int() | float() as high] if -1e300 < low <= high < 1e300:
+            return float(low), float(high)
+    return None

@@ -1,0 +1,53 @@
+"""An opcode with values for its operands, and the text that stands for it in a record."""
+
+from typing import NamedTuple
+
+from exegesis.errors import ExegesisError, nearest
+from exegesis.isa.names import current_name, unknown_opcode
+from exegesis.isa.opcode import Opcode
+from exegesis.isa.registers import REGISTERS
+from exegesis.isa.table import opcode
+
+Value = str | int | None  # a register's name, a number, or no register
+
+
+class Instruction(NamedTuple):
+    opcode: Opcode
+    operands: tuple[Value, ...]  # a 'rel' operand counts from the end of the instruction
+
+    def __str__(self) -> str:
+        return " ".join([self.opcode.name, *map(_format_value, self.operands)])
+
+
+def _format_value(value: Value) -> str:
+    if isinstance(value, int):
+        return f"i_0x{value:x}"
+    return value or "%noreg"
+
+
+def _parse_value(word: str) -> Value:
+    if word in REGISTERS:
+        return word
+    if word == "%noreg":
+        return None
+    if not word.startswith("i_0x"):
+        raise ExegesisError(f"unknown register '{word}'{nearest(word, REGISTERS)}")
+    try:
+        value = int(word.removeprefix("i_0x"), 16)
+    except ValueError:
+        raise ExegesisError(f"'{word}' is not a hexadecimal immediate") from None
+    if not -(2**63) <= value < 2**64:
+        raise ExegesisError(f"the immediate '{word}' does not fit in 64 bits")
+    return value - 2**64 if value >= 2**63 else value  # LLVM writes -1 as i_0xffffffffffffffff
+
+
+def parse_instruction(text: str) -> Instruction:
+    """Read the form 'ADD32ri EAX EAX i_0x1'. The opcode may have its LLVM 14 or 19 name."""
+    written_name, *words = text.split() or [""]
+    name = current_name(written_name)
+    if name is None:
+        raise unknown_opcode(written_name)
+    parsed = opcode(name)
+    if len(words) != len(parsed.operands):
+        raise ExegesisError(f"{name} takes {len(parsed.operands)} operands, but '{text}' has {len(words)}")
+    return Instruction(parsed, tuple(map(_parse_value, words)))

@@ -1,0 +1,61 @@
+"""Rebuilds the opcode table. Needs g++, iced-x86, and Debian's llvm-14-dev, llvm-19-dev and llvm-22-dev."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from exegesis.isa import archive
+from exegesis.isa.opcode import Opcode
+from exegesis.isa.registers import REGISTERS
+from exegesis.isa.table import CHUNK_PREFIX
+from tools.opcode_table.build import build_opcodes
+from tools.opcode_table.llvm import Llvm
+
+CHUNK_SIZE = 128  # opcodes; a chunk of this size unpacks in about 0.2 ms
+
+
+def opcode_line(opcode: Opcode) -> str:
+    def plain(value):
+        return sorted(value) if isinstance(value, frozenset) else list(value)
+
+    fields = (json.dumps(field, separators=(",", ":"), default=plain) for field in opcode[1:])
+    return "\t".join([opcode.name, *fields])
+
+
+def opcode_sections(opcodes: list[Opcode]) -> dict[str, str]:
+    by_name = sorted(opcodes, key=lambda opcode: opcode.name)
+    chunks = (by_name[start : start + CHUNK_SIZE] for start in range(0, len(by_name), CHUNK_SIZE))
+    return {CHUNK_PREFIX + chunk[0].name: "\n".join(map(opcode_line, chunk)) for chunk in chunks}
+
+
+def word_lists(lists: dict[str, list[str]]) -> str:
+    """Strings parse faster than lists, and a run needs few of them."""
+    return json.dumps({name: " ".join(words) for name, words in lists.items()})
+
+
+def build_sections(directory: Path) -> dict[str, str]:
+    llvm = Llvm(22, directory)
+    classes = {name: members for name, members in llvm.listing("classes") if set(members) <= set(REGISTERS)}
+    cpus = dict(llvm.listing("cpus"))
+    opcodes = build_opcodes(llvm, classes, frozenset().union(*cpus.values()))
+    return {
+        "names": "\n".join(opcode.name for opcode in opcodes),
+        "classes": word_lists(classes),
+        "cpus": word_lists(cpus),
+        **opcode_sections(opcodes),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.opcode_table", description=__doc__)
+    parser.add_argument("--output", type=Path, default=Path(archive.PATH))
+    parser.add_argument("--build-directory", type=Path, help="keep the compiled programs here between runs")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        table = archive.pack(build_sections(arguments.build_directory or Path(temporary)))
+    arguments.output.write_bytes(table)
+
+
+if __name__ == "__main__":
+    main()

@@ -28,6 +28,13 @@ def read_section(name: str) -> str:
     return zlib.decompress(body[offset : offset + size]).decode()
 
 
+@cache
+def read_word_lists(name: str) -> Mapping[str, str]:
+    """Return a section that maps keys to words. They stay joined by spaces, as a run needs few of them."""
+    lists: dict[str, str] = json.loads(read_section(name))
+    return lists
+
+
 def pack(sections: Mapping[str, str]) -> bytes:
     """Return the file that holds `sections`."""
     directory = {}

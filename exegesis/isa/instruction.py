@@ -48,6 +48,13 @@ def parse_instruction(text: str) -> Instruction:
     if name is None:
         raise unknown_opcode(written_name)
     parsed = opcode(name)
-    if len(words) != len(parsed.operands):
+    values = list(map(_parse_value, words))
+    ties = [
+        (at, operand.tied_to) for at, operand in enumerate(parsed.operands) if operand.tied_to is not None
+    ]
+    if len(values) == len(parsed.operands) - len(ties):  # older versions lack some ties, such as BSF's
+        for position, tied_to in ties:
+            values.insert(position, values[tied_to])
+    if len(values) != len(parsed.operands):
         raise ExegesisError(f"{name} takes {len(parsed.operands)} operands, but '{text}' has {len(words)}")
-    return Instruction(parsed, tuple(map(_parse_value, words)))
+    return Instruction(parsed, tuple(values))

@@ -26,6 +26,7 @@ class Operand(NamedTuple):
     is_modified: bool = (
         False  # an input that is also written, with no def to say so: ST(i) in `fadd st(i), st`
     )
+    is_also_read: bool = False  # a def whose old value counts, with no tied input to say so: CVTSI2SDrr
 
 
 class Layout(NamedTuple):
@@ -51,6 +52,7 @@ class Encoding(NamedTuple):
     modrm: int | None = None  # the bits of ModRM that no operand gives; None if there is no such byte
     prefixes: bytes = b""  # the legacy prefixes that it always has
     suffix: bytes = b""  # 3DNow! has its real opcode last
+    modrm_mask: int = 0  # the bits of ModRM that identify the opcode
     pp: int = 0  # the mandatory prefix: 1 is 66, 2 is F3, 3 is F2
     w: int = 0
     length: int = 0  # the L bits: 0, 1 or 2 for 128, 256 or 512; 0 where rounding or {sae} takes their place

@@ -1,11 +1,10 @@
 """The registers of x86-64 under LLVM's names, and how they overlap."""
 
-import json
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from exegesis.isa.archive import read_section
+from exegesis.isa.archive import read_word_lists
 
 
 class Register(NamedTuple):
@@ -87,12 +86,6 @@ def roots(name: str) -> tuple[str, ...]:
 
 
 @cache
-def _classes() -> dict[str, str]:
-    classes: dict[str, str] = json.loads(read_section("classes"))
-    return classes
-
-
-@cache
 def register_class(name: str) -> tuple[str, ...]:
     """Return the members of an LLVM register class, in LLVM's order. GR64 includes RIP, and APX's R16-R31."""
-    return tuple(_classes()[name].split())
+    return tuple(read_word_lists("classes")[name].split())

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from exegesis.isa.archive import read_section, section_names
+from exegesis.isa.archive import read_section, read_word_lists, section_names
 from exegesis.isa.opcode import Encoding, Layout, Opcode, Operand
 
 CHUNK_PREFIX = "opcodes/"  # followed by the chunk's first name
@@ -91,16 +91,10 @@ def all_opcodes() -> Iterator[Opcode]:
     return map(opcode, opcode_names())
 
 
-@cache
-def _cpus() -> dict[str, str]:
-    cpus: dict[str, str] = json.loads(read_section("cpus"))
-    return cpus
-
-
 def cpu_names() -> Sequence[str]:
-    return tuple(_cpus())
+    return tuple(read_word_lists("cpus"))
 
 
 def cpu_features(cpu: str) -> frozenset[str]:
     """Return all that LLVM 22 enables for `-mcpu=cpu`, tuning flags too. KeyError for an unknown CPU."""
-    return frozenset(_cpus()[cpu].split())
+    return frozenset(read_word_lists("cpus")[cpu].split())

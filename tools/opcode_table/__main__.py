@@ -10,7 +10,9 @@ from exegesis.isa.opcode import Opcode
 from exegesis.isa.registers import REGISTERS
 from exegesis.isa.table import CHUNK_PREFIX
 from tools.opcode_table.build import build_opcodes
+from tools.opcode_table.indexes import by_group, by_mnemonic, by_opcode_byte
 from tools.opcode_table.llvm import Llvm
+from tools.opcode_table.old_names import renamings
 
 CHUNK_SIZE = 128  # opcodes; a chunk of this size unpacks in about 0.2 ms
 
@@ -30,7 +32,6 @@ def opcode_sections(opcodes: list[Opcode]) -> dict[str, str]:
 
 
 def word_lists(lists: dict[str, list[str]]) -> str:
-    """Strings parse faster than lists, and a run needs few of them."""
     return json.dumps({name: " ".join(words) for name, words in lists.items()})
 
 
@@ -39,10 +40,17 @@ def build_sections(directory: Path) -> dict[str, str]:
     classes = {name: members for name, members in llvm.listing("classes") if set(members) <= set(REGISTERS)}
     cpus = dict(llvm.listing("cpus"))
     opcodes = build_opcodes(llvm, classes, frozenset().union(*cpus.values()))
+    old_names = {}
+    for version in (14, 19):
+        old_names |= renamings(Llvm(version, directory), opcodes, classes)
     return {
         "names": "\n".join(opcode.name for opcode in opcodes),
         "classes": word_lists(classes),
         "cpus": word_lists(cpus),
+        "old_names": json.dumps(old_names),
+        "mnemonics": word_lists(by_mnemonic(opcodes)),
+        "groups": word_lists(by_group(opcodes)),
+        **{section: word_lists(lists) for section, lists in by_opcode_byte(opcodes).items()},
         **opcode_sections(opcodes),
     }
 

@@ -51,6 +51,22 @@ def with_syntax(llvm: Llvm, samples: list[Instruction]) -> list[Instruction]:
     return result
 
 
+def with_ignored_bit(llvm: Llvm, samples: list[Instruction], field: str) -> list[Instruction]:
+    """Add the trait 'ignores_w' or 'ignores_length' where LLVM disassembles the opcode with that bit set."""
+
+    def with_bit_set(instruction):
+        encoding = instruction.opcode.encoding._replace(**{field: 1})
+        return encode(instruction._replace(opcode=instruction.opcode._replace(encoding=encoding)))
+
+    result = []
+    for (opcode, values), parts in zip(samples, llvm.disassemble(map(with_bit_set, samples)), strict=True):
+        has_clear_bit = opcode.encoding.space != "legacy" and not getattr(opcode.encoding, field)
+        if has_clear_bit and parts[0][1].split()[0] == opcode.name:
+            opcode = opcode._replace(traits=opcode.traits | {f"ignores_{field}"})
+        result.append(Instruction(opcode, values))
+    return result
+
+
 def stack_bytes(opcode: Opcode) -> int:
     """APX's pushes and pops move one register or two."""
     return 8 * len(opcode.operands) if "stack" in opcode.traits else 0
@@ -88,6 +104,8 @@ def with_facts(samples: list[Instruction], llvm_features: frozenset[str]) -> dic
 def build_opcodes(llvm: Llvm, classes: dict[str, list[str]], llvm_features: frozenset[str]) -> list[Opcode]:
     described = [read_opcode(index, entry) for index, entry in enumerate(llvm.listing("opcodes"))]
     samples = [sample(opcode, members=classes.get) for opcode in described if "pseudo" not in opcode.traits]
+    for field in ("w", "length"):
+        samples = with_ignored_bit(llvm, samples, field)
     real = with_facts(with_syntax(llvm, samples), llvm_features)
     return [
         real.get(opcode.name) or effects.from_llvm(opcode, None)._replace(extension="PSEUDO")

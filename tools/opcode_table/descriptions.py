@@ -105,6 +105,10 @@ TRAIT_BITS = {
 }
 
 
+def target_flags(bits: int) -> TargetFlags:
+    return TargetFlags(*(bits >> first & (1 << width) - 1 for first, width in POSITIONS))
+
+
 def read_operands(description: dict, flags: TargetFlags) -> tuple[Operand, ...]:
     listed = description["operands"]
     kinds = [OPERAND_KINDS.get(kind, "reg" if reg_class else "other") for kind, reg_class, _ in listed]
@@ -170,14 +174,15 @@ def read_layout(operands: tuple[Operand, ...], flags: TargetFlags) -> Layout:
     )
 
 
-def fixed_modrm(form: int) -> int | None:
+def fixed_modrm(form: int) -> tuple[int | None, int]:
+    """Return the bits of ModRM that are part of the opcode, and their mask."""
     if form < FIRST_MODRM_FORM:
-        return None
-    if form >= 64:  # the whole byte is part of the opcode
-        return 0xC0 + form - 64
+        return None, 0
+    if form >= 64:
+        return 0xC0 + form - 64, 0xFF
     has_digit = 32 <= form < 40 or form >= 48
     is_register = form in (18, 21) or form >= 40
-    return 0xC0 * is_register | (form % 8 << 3) * has_digit
+    return 0xC0 * is_register | (form % 8 << 3) * has_digit, 0xC0 * is_register | 0x38 * has_digit
 
 
 def suppresses_exceptions(flags: TargetFlags, layout: Layout) -> bool:
@@ -188,6 +193,7 @@ def read_encoding(operands: tuple[Operand, ...], flags: TargetFlags) -> Encoding
     if flags.form == FORM_PSEUDO:
         return Encoding()
     layout = read_layout(operands, flags)
+    modrm, modrm_mask = fixed_modrm(flags.form)
     is_short = flags.address_size == 2
     names_memory = layout.address is not None or bool(layout.pointers)
     prefixes = b"\xf3" * flags.rep + b"\x67" * (is_short and not names_memory)
@@ -198,7 +204,8 @@ def read_encoding(operands: tuple[Operand, ...], flags: TargetFlags) -> Encoding
         space=SPACES[flags.space],
         map=MAPS[flags.map],
         byte=0x0F if flags.map == MAP_3DNOW else flags.byte,
-        modrm=fixed_modrm(flags.form),
+        modrm=modrm,
+        modrm_mask=modrm_mask,
         prefixes=prefixes,
         suffix=bytes([flags.byte]) if flags.map == MAP_3DNOW else b"",
         pp=flags.pp,
@@ -234,7 +241,7 @@ def read_traits(description: dict, flags: TargetFlags, encoding: Encoding) -> fr
 
 def read_opcode(index: int, description: dict) -> Opcode:
     """Return the opcode as far as LLVM describes it. Its implicit registers still include EFLAGS."""
-    flags = TargetFlags(*(description["target_flags"] >> bit & (1 << width) - 1 for bit, width in POSITIONS))
+    flags = target_flags(description["target_flags"])
     if description["name"] in UNMARKED_PSEUDOS:
         flags = flags._replace(form=FORM_PSEUDO)
     operands = read_operands(description, flags)

@@ -1,6 +1,7 @@
 """Merges LLVM's and iced's accounts of what an opcode reads and writes."""
 
 import re
+from itertools import starmap
 
 from exegesis.isa.instruction import Instruction
 from exegesis.isa.opcode import CONDITION_FLAGS, Opcode
@@ -56,11 +57,19 @@ def from_iced(instruction: Instruction, facts: Facts) -> Opcode:
     if opcode.mnemonic.startswith(("v4f", "vp4")):  # they read a block of four registers
         explicit.update(f"ZMM{number}" for number in range(32))
 
-    def with_x87_access(operand, value):
-        """LLVM has no defs for the x87 stack."""
-        if operand.reg_class != "RST" or value not in facts.writes:
+    ties = {operand.tied_to for operand in opcode.operands}
+    read, written = ({REGISTERS[name].root for name in names} for names in (facts.reads, facts.writes))
+
+    def with_access(position, operand):
+        """LLVM has no defs on the x87 stack, and hides some inputs from its register allocator."""
+        if operand.kind != "reg" or operand.tied_to is not None or position in ties:
             return operand
-        return operand._replace(is_modified=value in facts.reads, is_def=value not in facts.reads)
+        root = REGISTERS[values[position]].root
+        if operand.is_def:
+            return operand._replace(is_also_read=root in read)
+        if root in written:
+            return operand._replace(is_modified=root in read, is_def=root not in read)
+        return operand
 
     def implicit(names):
         return _listed(name for name in names if REGISTERS[name].root not in explicit)
@@ -69,7 +78,7 @@ def from_iced(instruction: Instruction, facts: Facts) -> Opcode:
     if facts.x87_stack_change > 0:
         writes.append("ST0")
     return opcode._replace(
-        operands=tuple(map(with_x87_access, opcode.operands, values)),
+        operands=tuple(starmap(with_access, enumerate(opcode.operands))),
         implicit_reads=implicit(facts.reads),
         implicit_writes=implicit(writes),
         flags_read=facts.flags_read,

@@ -43,7 +43,7 @@ def sample(
         return names[number]
 
     def index(reg_class):
-        if reg_class.startswith("VR"):
+        if reg_class and reg_class.startswith("VR"):
             return numbered(reg_class)[14 if style.index is None else style.index]
         return numbered("GR32" if short else "GR64").get(style.index)
 

@@ -25,6 +25,8 @@ FileName = str | os.PathLike[str]
 
 _BATCH_CHARACTERS = 1 << 18
 MAX_RECORD_CHARACTERS = 1 << 25  # The largest real records, of users' snippets, have about a million.
+# ryaml's time is quadratic in the depth of nesting, where PyYAML gives up early. Real batches have half.
+_MAX_BRACKETS = 20_000
 _DOCUMENT_START = re.compile(r"(?<=\n)(?=---\s)")
 # The hint that llvm-exegesis -dump-object-to-disk prints among its records, and a YAML version directive.
 _NOT_PART_OF_A_RECORD = re.compile(r"^(Check generated assembly with:|%YAML ).*", re.MULTILINE)
@@ -114,6 +116,8 @@ def _parse_batch(batch: str, name: str, line: int) -> list[Record]:
 
 
 def _parse_quickly(text: str) -> list[Record] | None:
+    if text.count("[") + text.count("{") > _MAX_BRACKETS:
+        return None
     try:
         records = [record_from(document) for document in ryaml.loads_all(text) if document is not None]
     except (MalformedRecord, ValueError, TypeError, AttributeError, RecursionError):
@@ -140,7 +144,7 @@ def _parse_carefully(text: str, name: str, first_line: int) -> list[Record]:
         raise failure(mark.line if mark else 0, f"not valid YAML: {error.problem}{start or ''}") from None
     except yaml.reader.ReaderError as error:
         raise failure(text.count("\n", 0, error.position), f"not valid YAML: {error.reason}") from None
-    except (RecursionError, ValueError):
+    except (RecursionError, ValueError, OverflowError):
         raise failure(0, "expected a benchmark record") from None
     return records
 
@@ -167,6 +171,7 @@ def _as_text(node: yaml.Node, place: Place, seen: dict[int, Any]) -> Any:
 
 def _line_of(node: yaml.Node, place: Place) -> int:
     line = node.start_mark.line
+    children: dict[str | int, tuple[yaml.Node, yaml.Node]]
     for step in place:
         if isinstance(node, yaml.MappingNode):
             children = {key.value: (key, value) for key, value in node.value if isinstance(key.value, str)}

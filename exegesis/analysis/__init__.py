@@ -1,0 +1,1 @@
+"""Answers from records: clusters, the check against LLVM's models, and comparisons."""

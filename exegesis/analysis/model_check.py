@@ -1,0 +1,155 @@
+"""Compares records with LLVM's scheduling model, one record and one measurement key at a time."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from exegesis.isa.scheduling import Cost, SchedulingModel, class_name
+from exegesis.results.figure import UPPER_BOUND, Figure, figure_of, is_uncorrected
+from exegesis.results.record import UOPS_KEY, Record
+
+DEFAULT_EPSILON = 0.1
+_SMALLEST_FIGURE = 0.1  # Smaller figures count as this in a ratio, which keeps the ratio to zero finite.
+
+
+class Cell(NamedTuple):
+    """One measurement beside the model's figure for it."""
+
+    key: str
+    measured: Figure
+    model: float | None  # None if the model has no such resource
+    differs: bool
+
+    @property
+    def size(self) -> float:
+        """How large the disagreement is: 0 for none, 1 for a factor of two, 2 for a factor of four."""
+        if not self.differs or self.model is None:
+            return 0.0
+        low, high = self.measured.bounds()
+        nearest_possible = min(max(self.model, low), high)
+        return abs(math.log2(max(nearest_possible, _SMALLEST_FIGURE) / max(self.model, _SMALLEST_FIGURE)))
+
+
+class Checked(NamedTuple):
+    record: Record
+    sched_class: int
+    cells: tuple[Cell, ...]
+    differs: bool
+    cluster_id: int | None = None
+
+
+class Finding(NamedTuple):
+    """A scheduling class in which at least one record disagrees with the model."""
+
+    name: str
+    cost: Cost
+    score: float  # the sum, over its opcodes, of each one's largest disagreement
+    opcodes: tuple[str, ...]  # those that disagree, the furthest first
+    checked: list[Checked]  # all its records, the furthest first
+
+
+class ModelCheck(NamedTuple):
+    findings: list[Finding]  # by falling score
+    compared: int
+    left_out: Counter[str]  # by reason
+
+    @property
+    def disagreeing(self) -> int:
+        return sum(item.differs for finding in self.findings for item in finding.checked)
+
+
+def reason_to_leave_out(record: Record, details: Mapping[str, Any]) -> str | None:
+    """Say why a record's figure is not what the model describes, or return None if it is."""
+    if record.error or not record.measurements or not record.instructions:
+        return "no result"
+    if "source" in details:
+        return "a user's snippet"
+    if " -> " in record.config:
+        return "one operand pair"
+    if record.mode == "latency" and str(details.get("path", "")).endswith("-> mem"):
+        return "a store-to-load time"
+    if is_uncorrected(record, details):
+        return "a mean over different opcodes"
+    return None
+
+
+def check_record(
+    record: Record, details: Mapping[str, Any], model: SchedulingModel, epsilon: float = DEFAULT_EPSILON
+) -> Checked | str:
+    """Return the comparison of one record, or the reason why there is none."""
+    if reason := reason_to_leave_out(record, details):
+        return reason
+    sched_class = model.class_of(record.instructions[0])
+    cost = model.cost(sched_class)
+    if cost is None:
+        return "not in the model"
+    figure = figure_of(record, details)
+    if figure is not None and details.get("limited_by"):
+        # Something other than the instruction set the pace, so alone it may be faster.
+        figure = figure._replace(quality=UPPER_BOUND)
+    if record.mode == "uops":
+        cells = _uops_cells(record, figure, model, cost, epsilon)
+    elif figure is None:
+        return "no result"
+    else:
+        expected = cost.latency if record.mode == "latency" else cost.inverse_throughput
+        cells = (_cell(record.mode, figure, expected, epsilon),)
+    return Checked(record, sched_class, cells, any([cell.differs for cell in cells]))  # noqa: C419 (quicker)
+
+
+def _uops_cells(
+    record: Record, count: Figure | None, model: SchedulingModel, cost: Cost, epsilon: float
+) -> tuple[Cell, ...]:
+    cells = []
+    for key, value, _, _ in record.measurements:
+        if key == UOPS_KEY and count is not None:
+            cells.append(_cell(key, count, cost.uops, epsilon))
+        else:
+            name = key if key in cost.pressure else model.resource_name(key)
+            figure = Figure(value, None, count.quality if count else "")
+            cells.append(_cell(name, figure, cost.pressure.get(name), epsilon))
+    return tuple(cells)
+
+
+def _cell(key: str, measured: Figure, model: float | None, epsilon: float) -> Cell:
+    low, high = measured.bounds()
+    slack = epsilon + 1e-9  # In binary, 1.1 - 1.0 is more than 0.1.
+    return Cell(key, measured, model, model is not None and not low - slack <= model <= high + slack)
+
+
+def check_model(
+    records: Iterable[tuple[Record, int | None]], model: SchedulingModel, epsilon: float = DEFAULT_EPSILON
+) -> ModelCheck:
+    """Check records, each given with the id of its cluster or None, and rank the classes that disagree."""
+    checked = []
+    left_out: Counter[str] = Counter()
+    for record, cluster_id in records:
+        result = check_record(record, record.details, model, epsilon)
+        if isinstance(result, str):
+            left_out[result] += 1
+        else:
+            checked.append(Checked(*result[:-1], cluster_id))
+    return ModelCheck(rank_findings(checked, model), len(checked), left_out)
+
+
+def rank_findings(checked: Iterable[Checked], model: SchedulingModel) -> list[Finding]:
+    by_class: dict[int, list[Checked]] = {}
+    for item in checked:
+        by_class.setdefault(item.sched_class, []).append(item)
+    findings = []
+    for sched_class, items in by_class.items():
+        cost = model.cost(sched_class)
+        if cost is not None and any(item.differs for item in items):
+            findings.append(_finding(class_name(sched_class), cost, items))
+    return sorted(findings, key=lambda finding: (-finding.score, finding.name))
+
+
+def _finding(name: str, cost: Cost, items: list[Checked]) -> Finding:
+    sized = [(max([cell.size for cell in item.cells]) if item.differs else -1.0, item) for item in items]
+    sized.sort(key=lambda pair: -pair[0])
+    largest: dict[str, float] = {}
+    for size, item in sized:
+        if item.differs:
+            largest.setdefault(item.record.opcode_name, size)
+    return Finding(name, cost, sum(largest.values()), tuple(largest), [item for _, item in sized])

@@ -1,0 +1,181 @@
+"""Gathers what the report page shows. templates/report.js builds the page from it.
+
+The table's data is parsed when the page opens; what an opened row shows is kept apart and parsed on demand.
+"""
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+from exegesis.analysis.model_check import DEFAULT_EPSILON, Checked, check_record, rank_findings
+from exegesis.isa.scheduling import class_name, is_known_cpu, model_for
+from exegesis.report.templating import render
+from exegesis.results.export import printable
+from exegesis.results.record import MODES, UOPS_KEY
+from exegesis.results.rows import Result, Row, assembly_of, natural_order
+
+_SNIPPET_LINES = 64
+_ALL_CONFIGS = 1000  # More than any opcode has.
+_SNIPPET_SUFFIXES = (".s", ".asm", ".yaml", ".zip")
+
+
+class _Machine:
+    """One CPU's columns. It collects its totals as its rows are described."""
+
+    def __init__(self, cpu: str) -> None:
+        self.cpu = cpu
+        self.model = model_for(cpu) if is_known_cpu(cpu) else None
+        self.results: list[Result] = []
+        self.checked: list[Checked] = []
+        self.classes: set[int] = set()
+
+    def describe(self, row: Row) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        """Return the row's cells, and the details of each of its records."""
+        self.results += row.results
+        cells: dict[str, Any] = {"figures": [None] * len(MODES), "ports": row.ports, "pairs": len(row.pairs)}
+        details = []
+        for result in row.results:
+            checked = self._check(result)
+            details.append(_details(row, result, checked))
+            if result.record.config not in row.pairs:
+                cells["figures"][MODES.index(result.record.mode)] = _figure(result, checked)
+            if isinstance(checked, Checked):
+                cells.setdefault("class", checked.sched_class)
+        return cells, details
+
+    def _check(self, result: Result) -> Checked | str:
+        if self.model is None:
+            return "no model for this CPU"
+        checked = check_record(result.record, result.details, self.model)
+        if isinstance(checked, Checked):
+            self.checked.append(checked)
+            self.classes.add(checked.sched_class)
+        return checked
+
+    def summary(self) -> dict[str, Any]:
+        figures = [(result.record, result.figure) for result in self.results if result.figure]
+        counts = Counter("pairs" if " -> " in record.config else record.mode for record, _ in figures)
+        return {
+            "cpu": self.cpu,
+            "triples": sorted({result.record.llvm_triple for result in self.results}),
+            "clocks": sorted(
+                {str(result.details.get("clock", "")) for result in self.results if result.figure}
+            ),
+            "counts": counts,
+            "qualities": Counter(figure.quality for _, figure in figures),
+            "failed": sum(bool(result.record.error) for result in self.results),
+            "model": self.model.name if self.model else None,
+            "compared": len(self.checked),
+            "disagreeing": sum(item.differs for item in self.checked),
+            "classes": {number: self._class(number) for number in self.classes},
+            "findings": [
+                {"class": finding.checked[0].sched_class, "score": round(finding.score, 2)}
+                for finding in (rank_findings(self.checked, self.model) if self.model else [])
+            ],
+        }
+
+    def _class(self, number: int) -> dict[str, Any]:
+        cost = self.model.cost(number) if self.model else None
+        assert cost is not None  # Only the classes of records that were compared are collected.
+        figures = [cost.latency, round(cost.inverse_throughput, 4), cost.uops]
+        return {"name": class_name(number), "figures": figures, "ports": cost.ports}
+
+
+def report_html(rows: Sequence[Row], files: Sequence[str]) -> str:
+    """Return the page for joined rows, which may be of several CPUs."""
+    machines = {cpu: _Machine(cpu) for cpu in sorted({row.cpu for row in rows})}
+    side_by_side: dict[tuple[str, str], dict[str, Row]] = {}
+    for row in rows:
+        side_by_side.setdefault((row.opcode, row.config), {})[row.cpu] = row
+    table, details = [], []
+    for opcode, config in sorted(side_by_side, key=lambda key: (natural_order(key[0]), key[1])):
+        by_cpu = side_by_side[opcode, config]
+        described = [machines[cpu].describe(by_cpu[cpu]) if cpu in by_cpu else (None, []) for cpu in machines]
+        first = next(iter(by_cpu.values()))
+        table.append([opcode, config, first.assembly, first.extension, [cells for cells, _ in described]])
+        details.append([records for _, records in described])
+    data = {"machines": [machine.summary() for machine in machines.values()], "rows": table}
+    return render(
+        "report.html",
+        scripts=("elements.js", "plot.js", "details.js", "tables.js", "report.js"),
+        data=data,
+        details=details,
+        files=[
+            PurePath(file).name for file in files
+        ],  # The page may be shared; the directories stay private.
+        epsilon=DEFAULT_EPSILON,
+    )
+
+
+def _figure(result: Result, checked: Checked | str) -> dict[str, Any]:
+    if result.figure is None:
+        return {"error": result.record.error} if result.record.error else {}
+    fields: dict[str, Any] = {"value": result.figure.value, "quality": result.figure.quality}
+    if isinstance(checked, Checked):
+        main_key = UOPS_KEY if result.record.mode == "uops" else result.record.mode
+        main = [cell for cell in checked.cells if cell.key == main_key]
+        fields["model"] = round(main[0].model or 0, 4)
+        if checked.differs:
+            # In uops mode the count may agree while a port does not.
+            fields["differs"] = "figure" if any(cell.differs for cell in main) else "ports"
+            fields["size"] = round(max(cell.size for cell in checked.cells), 3)
+    return fields
+
+
+def _details(row: Row, result: Result, checked: Checked | str) -> dict[str, Any]:
+    record, details = result.record, result.details
+    lines = [assembly_of(text) for text in record.instructions[:_SNIPPET_LINES]]
+    if len(record.instructions) > _SNIPPET_LINES:
+        lines.append(f"... and {len(record.instructions) - _SNIPPET_LINES:,} more")
+    notes = details.get("notes", []) if details else [record.info]
+    fields = {
+        **_figure(result, checked),
+        "mode": record.mode,
+        "pair": record.config if record.config in row.pairs else None,
+        "interval": result.figure.interval if result.figure else None,
+        "runs": result.runs if result.runs > 1 else None,
+        **{
+            key: str(details[key])
+            for key in ("path", "limited_by", "closing", "burst", "source")
+            if key in details
+        },
+        "notes": [str(note) for note in notes if note] if isinstance(notes, list) else [str(notes)],
+        "unchecked": checked if isinstance(checked, str) and result.figure else None,
+        "resources": _resources(result, checked),
+        "snippet": "\n".join(lines),
+        "registers": " ".join(record.register_initial_values),
+        "command": printable(shlex.join(_command(row, result))),
+    }
+    return {key: value for key, value in fields.items() if value not in (None, [], "")}
+
+
+def _resources(result: Result, checked: Checked | str) -> list[tuple[str, float, float | None, bool]]:
+    if result.record.mode != "uops":
+        return []
+    if isinstance(checked, str):
+        return [
+            (key, value, None, False) for key, value, _, _ in result.record.measurements if key != UOPS_KEY
+        ]
+    return [
+        (key, figure.value, model, differs)
+        for key, figure, model, differs in checked.cells
+        if key != UOPS_KEY
+    ]
+
+
+def _command(row: Row, result: Result) -> list[str]:
+    """The command that measures a record again."""
+    words = ["exegesis", f"-mode={result.record.mode}"]
+    if not row.opcode:
+        source = str(result.details.get("source", ""))
+        if source.lower().endswith(_SNIPPET_SUFFIXES):
+            return [*words, f"-snippets-file={source}"]
+        return [*words, "-asm", "; ".join(row.assembly.splitlines())]
+    words.append(f"-opcode-name={row.opcode}")
+    if result.record.config in row.pairs:
+        words.append("-operand-pairs")
+    elif row.config:
+        words.append(f"-max-configs-per-opcode={_ALL_CONFIGS}")
+    return words

@@ -1,0 +1,86 @@
+// What an opened row shows: each record's figure, snippet and command, the operand pairs, and the model.
+
+let allDetails;
+
+function detailsOf(row) {
+  allDetails ??= JSON.parse(byId("details").textContent);
+  const parts = allDetails[row.index].flatMap((records, machine) => {
+    const pairs = records.filter((record) => record.pair);
+    const cards = records.filter((record) => !record.pair).map(recordCard);
+    return records.length ? [
+      machines.length > 1 && element("h3", {}, machines[machine].cpu),
+      element("div", { class: "cards" }, cards, pairs.length > 0 && pairsCard(pairs), modelCard(classOf(row, machine))),
+    ] : [];
+  });
+  return element("div", {}, parts);
+}
+
+function trustText({ interval, quality, runs }) {
+  const label = Object.hasOwn(QUALITIES, quality) ? QUALITIES[quality] : quality;
+  const range = interval && `${fixed(interval[0])} to ${fixed(interval[1])}`;
+  return [range, label, runs && `median of ${runs} records`].filter(Boolean).join(" · ");
+}
+
+function remarks(record) {
+  return [
+    record.error,
+    record.source && `From ${record.source}.`,
+    record.path && !record.pair && `Path: ${record.path}.`,
+    Number(record.closing) > 0 && `Subtracted for closing the chain: ${fixed(Number(record.closing))}.`,
+    record.burst && `In short bursts: ${fixed(Number(record.burst))}.`,
+    record.limited_by && `Limited by: ${record.limited_by}.`,
+    ...(record.notes ?? []),
+    record.unchecked && !record.pair && `Not compared with the model: ${record.unchecked}.`,
+  ].filter(Boolean);
+}
+
+function commandElement(command) {
+  const copy = async ({ target }) => {
+    await navigator.clipboard.writeText(command);
+    target.textContent = "copied";
+  };
+  return element("div", { class: "command" },
+    element("code", {}, command), navigator.clipboard && element("button", { click: copy }, "copy"));
+}
+
+function smallTable(titles, lines) {
+  const line = (tag, cells) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
+  return element("table", {}, line("th", titles), lines.map((cells) => line("td", cells)));
+}
+
+function recordCard(record) {
+  const resources = record.resources?.map(([key, value, model, differs]) => [
+    element("code", {}, key), fixed(value), model === null ? "–" : modelElement(model, differs ? value : undefined),
+  ]);
+  return element("section", { class: "panel" },
+    element("h3", {}, MODE_TITLES[MODES.indexOf(record.mode)], " ", figureElement(record), " ",
+      element("span", { class: "quiet" }, trustText(record))),
+    record.differs === "figure" && element("p", {}, "LLVM's model says ", modelElement(record.model, record.value)),
+    remarks(record).map((remark) => element("p", {}, remark)),
+    resources && smallTable(["Resource", "Measured", "Model"], resources),
+    record.snippet && element("pre", {}, record.snippet),
+    record.registers && element("p", { class: "mono quiet clipped", title: record.registers }, record.registers),
+    commandElement(record.command));
+}
+
+function pairsCard(pairs) {
+  const lines = pairs.map((pair) => [
+    element("code", {}, pair.pair),
+    figureElement(pair),
+    element("span", { class: "quiet" }, trustText(pair)),
+    element("pre", {}, pair.snippet),
+    element("span", { class: "quiet" }, remarks(pair).join(" ")),
+  ]);
+  return element("section", { class: "panel wide" }, element("h3", {}, "Operand pairs"),
+    smallTable(["Path", "Latency", "Interval", "Snippet", ""], lines), commandElement(pairs[0].command));
+}
+
+function modelCard(schedClass) {
+  if (!schedClass) return undefined;
+  const [latency, throughput, uops] = schedClass.figures;
+  const link = `#${new URLSearchParams({ class: schedClass.name })}`;
+  return element("section", { class: "panel wide" },
+    element("h3", { class: "clipped" }, "LLVM's class ", element("a", { href: link, title: "Show its opcodes" }, schedClass.name)),
+    `Latency ${latency}, throughput ${fixed(throughput)}, ${counted(uops, "uop")}, `,
+    element("code", {}, schedClass.ports || "no resources"));
+}

@@ -1,0 +1,133 @@
+// The columns of the two tables. A column has a key for the URL, a title, a cell, and the value that it sorts by.
+
+function textColumn(key, title, style, text) {
+  const cell = (item) => element("td", { class: style, title: text(item) }, text(item));
+  return { key, title, cell, value: (item) => text(item).toLowerCase() || undefined };
+}
+
+function numberColumn(key, title, content, value) {
+  return { key, title, value, numeric: true, cell: (item) => element("td", { class: "number" }, content(item)) };
+}
+
+function figureColumn(machine, mode) {
+  const content = (row) => {
+    const pairs = mode === 0 && row.cells[machine]?.pairs;
+    const figure = figureOf(row, machine, mode);
+    return pairs && !figure ? element("small", {}, counted(pairs, "pair")) : figureElement(figure);
+  };
+  return numberColumn(MODES[mode], MODE_TITLES[mode], content, (row) => figureOf(row, machine, mode)?.value);
+}
+
+function portsColumn(machine) {
+  const column = textColumn("ports", "Ports", "mono narrow", (row) => row.cells[machine]?.ports ?? "");
+  return { ...column, cell: (row) => (column.value(row) ? column.cell(row) : element("td", {}, figureElement())) };
+}
+
+function modelColumn(machine) {
+  const content = (row) => {
+    const schedClass = classOf(row, machine);
+    if (!schedClass) return element("span", { class: "model", title: "not compared with the model" }, "–");
+    return schedClass.figures.map((expected, mode) => {
+      const figure = figureOf(row, machine, mode);
+      if (figure?.differs !== "ports") return modelElement(figure?.model ?? expected, disagreeingValue(figure));
+      return element("span", { class: "model slower", title: "the ports differ from the model's" }, "ports");
+    });
+  };
+  const size = (row) => classOf(row, machine) && Math.max(...row.cells[machine].figures.map((figure) => figure?.size ?? 0));
+  return { ...numberColumn("model", "Model: lat · tput · uops", content, size), largestFirst: true };
+}
+
+// With several machines, the columns that one has nothing for would only push the others out of sight.
+function machineColumns({ cpu, counts, compared }, machine) {
+  const alone = machines.length === 1;
+  const columns = [
+    ...MODES.map((name, mode) => (alone || counts[name] || (mode === 0 && counts.pairs)) && figureColumn(machine, mode)),
+    (alone || counts.uops) && portsColumn(machine),
+    (alone || compared) && modelColumn(machine),
+  ].filter(Boolean);
+  return columns.map((column) => ({ ...column, group: cpu, key: alone ? column.key : `${cpu}.${column.key}` }));
+}
+
+const INSTRUCTION_COLUMNS = [
+  textColumn("assembly", "Assembly", "mono", (row) => row.assembly),
+  {
+    key: "opcode",
+    title: "Opcode",
+    value: (row) => row.index,
+    cell: (row) => element("td", { class: "mono", title: row.key }, row.opcode, row.config && element("small", {}, row.config)),
+  },
+  textColumn("extension", "Extension", "quiet narrow", (row) => row.extension),
+  ...machines.flatMap(machineColumns),
+];
+
+// The classes that disagree with their model, each with those of `shownRows` that make it so.
+function findingsAmong(shownRows) {
+  return machines.flatMap((machine, index) => {
+    const members = new Map(machine.findings.map((finding) => [finding.class, []]));
+    for (const row of shownRows) members.get(row.cells[index]?.class)?.push(row);
+    return machine.findings.map((finding, rank) => {
+      const all = members.get(finding.class);
+      const off = all.filter((row) => row.cells[index].figures.some((figure) => figure?.differs));
+      return { ...machine.classes[finding.class], score: finding.score, rank: rank + 1, machine: index, all, off };
+    }).filter((finding) => finding.off.length);
+  });
+}
+
+function findingFigureColumn(mode) {
+  const values = (finding) => finding.off
+    .map((row) => disagreeingValue(figureOf(row, finding.machine, mode)))
+    .filter((value) => value !== undefined)
+    .sort((one, other) => one - other);
+  const content = (finding) => {
+    const [measured, model] = [values(finding), finding.figures[mode]];
+    if (!measured.length) return modelElement(model);
+    const [low, high] = [measured[0], measured.at(-1)];
+    const range = high > low * 1.05 + 0.02 ? `${fixed(low)}–${fixed(high)}` : fixed(measured[measured.length >> 1]);
+    return [`${range} `, element("span", { class: "quiet" }, "vs "), modelElement(model, measured[measured.length >> 1])];
+  };
+  return numberColumn(MODES[mode], `${MODE_TITLES[mode]} vs model`, content, (finding) => values(finding).at(-1));
+}
+
+const CLASS_COLUMNS = [
+  numberColumn("rank", "#", (finding) => finding.rank, (finding) => finding.rank),
+  machines.length > 1 && textColumn("cpu", "CPU", "", (finding) => machines[finding.machine].cpu),
+  textColumn("name", "Class", "mono", (finding) => finding.name),
+  numberColumn("score", "Score", (finding) => finding.score.toFixed(1), (finding) => finding.score),
+  numberColumn("off", "Off the model", ({ off, all }) => `${off.length} of ${all.length}`, ({ off }) => off.length),
+  ...MODES.map((name, mode) => machines.some(({ counts }) => counts[name]) && findingFigureColumn(mode)),
+  textColumn("example", "Such as", "mono quiet", (finding) => finding.off[0].assembly),
+].filter(Boolean);
+
+function sortedBy(column, descending, items) {
+  const keyed = items.map((item) => [column.value(item), item]);
+  const known = keyed.filter(([value]) => value !== undefined);
+  known.sort(([one], [other]) => (one < other ? -1 : one > other ? 1 : 0) * (descending ? -1 : 1));
+  // What is missing goes last in either direction: it is not zero.
+  return [...known, ...keyed.filter(([value]) => value === undefined)].map(([, item]) => item);
+}
+
+const startsGroup = (columns, position) => columns[position].group !== columns[position - 1]?.group;
+
+function headingsOf(columns, sort, onSort) {
+  const titles = columns.map((column, position) => {
+    const order = sort === column.key ? "ascending" : sort === `-${column.key}` ? "descending" : undefined;
+    const descendsNext = order ? order === "ascending" : column.largestFirst;
+    const button = element("button", { click: () => onSort(descendsNext ? `-${column.key}` : column.key) }, column.title);
+    const style = `${column.numeric ? "number" : ""} ${startsGroup(columns, position) ? "first-of-machine" : ""}`;
+    return element("th", { scope: "col", class: style, "aria-sort": order }, button);
+  });
+  const groups = [...new Set(columns.map((column) => column.group))].map((group) => {
+    const colspan = columns.filter((column) => column.group === group).length;
+    return element("th", { colspan, class: group === undefined ? "" : "machine first-of-machine" }, group);
+  });
+  return [...(groups.length > 2 ? [element("tr", {}, groups)] : []), element("tr", {}, titles)];
+}
+
+function lineOf(columns, item, onOpen) {
+  const cells = columns.map((column) => column.cell(item));
+  cells.forEach((cell, position) => cell.classList.toggle("first-of-machine", startsGroup(columns, position)));
+  const line = element("tr", { class: "row", tabindex: 0 }, cells);
+  line.addEventListener("click", () => getSelection().isCollapsed && onOpen(line));
+  line.addEventListener("keydown", (event) => event.key === "Enter" && onOpen(line));
+  return line;
+}

@@ -1,0 +1,144 @@
+"""Writes joined rows as CSV, JSON or Markdown."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from exegesis.results.figure import UNCORRECTED, UPPER_BOUND, Figure
+from exegesis.results.record import MODES, UOPS_KEY
+from exegesis.results.rows import Result, Row
+from exegesis.results.spreadsheet import as_cell
+
+CSV_COLUMNS = (
+    *("cpu", "opcode", "config", "assembly", "extension"),
+    *(mode + suffix for mode in MODES for suffix in ("", "_low", "_high", "_quality")),
+    *("ports", "operand_pairs", "errors"),
+)
+QUALITY_MARKS = {UPPER_BOUND: "≤{}", "noisy": "{}?", "inferred": "~{}", UNCORRECTED: "({})"}
+LEGEND = "≤ upper bound, ? noisy, ~ inferred from timing, ( ) mean over a chain of different opcodes"
+
+
+def marked(figure: Figure) -> str:
+    """Return a figure for people to read: two decimals, and a mark if it is not plainly measured."""
+    return QUALITY_MARKS.get(figure.quality, "{}").format(f"{figure.value:.2f}")
+
+
+def printable(text: str) -> str:
+    """Replace line breaks and terminal control codes by spaces."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def format_csv(rows: Sequence[Row]) -> str:
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(CSV_COLUMNS)
+    for row in rows:
+        pairs = "; ".join(_pair_text(path, pair.figure) for path, pair in row.pairs.items() if pair.figure)
+        writer.writerow(
+            [
+                *map(as_cell, (row.cpu, row.opcode, row.config, row.assembly, row.extension)),
+                *(cell for mode in MODES for cell in _figure_cells(row.modes.get(mode))),
+                *map(as_cell, (row.ports, pairs, _errors(row))),
+            ]
+        )
+    return output.getvalue()
+
+
+def _figure_cells(result: Result | None) -> list[str]:
+    if result is None or result.figure is None:
+        return [""] * 4
+    value, interval, quality = result.figure
+    return [_number(value), *(map(_number, interval) if interval else ("", "")), as_cell(quality)]
+
+
+def _number(value: float) -> str:
+    return f"{value:.12g}"
+
+
+def _pair_text(path: str, figure: Figure) -> str:
+    interval = " [{}..{}]".format(*map(_number, figure.interval)) if figure.interval else ""
+    return f"{path}: {_number(figure.value)}{interval} {figure.quality}".rstrip()
+
+
+def _errors(row: Row) -> str:
+    results = (row.modes | row.pairs).items()
+    return "; ".join(f"{name}: {result.record.error}" for name, result in results if result.record.error)
+
+
+def format_json(rows: Sequence[Row]) -> str:
+    """Return an array with one object a line. What is not known is absent."""
+    return "[" + ",".join(f"\n{json.dumps(_row_object(row))}" for row in rows) + "\n]\n"
+
+
+def _row_object(row: Row) -> dict[str, Any]:
+    names = {"cpu": row.cpu, "opcode": row.opcode, "config": row.config}
+    known = {
+        "assembly": row.assembly,
+        "extension": row.extension,
+        **{mode: _result_object(row.modes[mode]) for mode in MODES if mode in row.modes},
+        "ports": row.ports,
+        "operand_pairs": {path: _result_object(result) for path, result in row.pairs.items()},
+    }
+    return names | {key: value for key, value in known.items() if value}
+
+
+def _result_object(result: Result) -> dict[str, Any]:
+    record = result.record
+    if record.error:
+        return {"error": record.error}
+    fields = result.figure._asdict() if result.figure else {}
+    if record.mode == "uops":
+        fields["resources"] = {key: value for key, value, _, _ in record.measurements if key != UOPS_KEY}
+    fields |= {key: str(result.details.get(key, "")) for key in ("path", "limited_by", "clock")}
+    return {key: value for key, value in fields.items() if value or key == "value"}
+
+
+def format_markdown(rows: Sequence[Row]) -> str:
+    """Return a table without the columns that would be empty, and a legend if any figure has a mark."""
+    columns = {
+        "CPU": [_markdown_text(row.cpu) for row in rows],
+        "Opcode": [_markdown_text(row.opcode) for row in rows],
+        "Config": [_markdown_text(row.config) for row in rows],
+        "Assembly": [_markdown_text(row.assembly) for row in rows],
+        "Extension": [_markdown_text(row.extension) for row in rows],
+        "Latency": [_markdown_figure(row.modes.get("latency")) for row in rows],
+        "Inverse throughput": [_markdown_figure(row.modes.get("inverse_throughput")) for row in rows],
+        "Uops": [_markdown_figure(row.modes.get("uops")) for row in rows],
+        "Ports": [_markdown_text(row.ports) for row in rows],
+        "Operand pairs": [
+            "; ".join(f"{_markdown_text(path)}: {_markdown_figure(pair)}" for path, pair in row.pairs.items())
+            for row in rows
+        ],
+    }
+    shown = {title: cells for title, cells in columns.items() if any(cells)}
+    rules = ["---:" if title in ("Latency", "Inverse throughput", "Uops") else "---" for title in shown]
+    table = [list(shown), rules, *zip(*shown.values(), strict=True)]
+    text = "".join(f"| {' | '.join(cells)} |\n" for cells in table)
+    figures = (result.figure for row in rows for result in row.results if result.figure)
+    return text + (
+        f"\nMarks: {LEGEND}.\n" if any(figure.quality in QUALITY_MARKS for figure in figures) else ""
+    )
+
+
+def _markdown_figure(result: Result | None) -> str:
+    if result is None or result.figure is None:
+        return "failed" if result and result.record.error else ""
+    return marked(result.figure).replace("~", "\\~")
+
+
+def _markdown_text(text: str) -> str:
+    """Escape what Markdown or HTML would act on, bare links too. An underscore inside a word is inert."""
+    escaped = re.sub(
+        r"[\\`*\[\]|~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", printable(text)
+    )
+    return escaped.replace("&", "&amp;").replace("<", "&lt;")
+
+
+FORMATS: dict[str, Callable[[Sequence[Row]], str]] = {
+    "csv": format_csv,
+    "json": format_json,
+    "markdown": format_markdown,
+}

@@ -1,0 +1,44 @@
+"""A record's main number, with what the record says about how far to trust it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from exegesis.results.record import Record, interval_in
+
+# Our label for llvm-exegesis's records that mix opcodes: the value is their mean, not the first one's cost.
+UNCORRECTED = "uncorrected"
+UPPER_BOUND = "upper_bound"
+
+
+class Figure(NamedTuple):
+    value: float
+    interval: tuple[float, float] | None = None
+    quality: str = ""  # '' where the record does not say, as in llvm-exegesis's files
+
+    def bounds(self, tolerance: float = 0.0) -> tuple[float, float]:
+        """Where the true value may lie. Without an interval, that is within a relative `tolerance`."""
+        if self.quality == UNCORRECTED:
+            return 0.0, math.inf
+        margin = abs(self.value) * tolerance
+        low, high = self.interval or (self.value - margin, self.value + margin)
+        return 0.0 if self.quality == UPPER_BOUND else min(low, self.value), max(high, self.value)
+
+
+def figure_of(record: Record, details: Mapping[str, Any]) -> Figure | None:
+    """Return the figure of a record, given its parsed `details`; None if it has no result."""
+    value = record.value
+    if value is None:
+        return None
+    quality = UNCORRECTED if is_uncorrected(record, details) else str(details.get("quality", ""))
+    return Figure(value, interval_in(details), quality)
+
+
+def is_uncorrected(record: Record, details: Mapping[str, Any]) -> bool:
+    """Whether `value` is the mean over different opcodes, as in llvm-exegesis's two-instruction chains."""
+    if len(record.instructions) == 1 or "version" in details or not record.measurements:
+        return False
+    if len({text.partition(" ")[0] for text in record.instructions}) == 1:
+        return False
+    _, value, total, _ = record.measurements[-1]
+    return total is None or math.isclose(value * len(record.instructions), total, rel_tol=0.01)

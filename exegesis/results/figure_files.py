@@ -1,0 +1,161 @@
+"""Reads one machine's figures from a result file, or from a CSV file that `exegesis export` wrote."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from exegesis.errors import ExegesisError
+from exegesis.isa.names import current_name, unknown_opcode
+from exegesis.isa.table import opcode_names
+from exegesis.results.figure import Figure
+from exegesis.results.loading import with_current_names
+from exegesis.results.reader import FileName, display_name, open_text, parse_records
+from exegesis.results.record import MODES, Record
+from exegesis.results.rows import join_records
+from exegesis.results.spreadsheet import from_cell
+
+_SEPARATORS = ",;\t|"
+_HEADER = re.compile(r'^(?:.*[,;\t|])? *"?opcode"? *[,;\t|].*', re.IGNORECASE | re.MULTILINE)
+_RECORD = re.compile(r"^cpu_name:", re.MULTILINE)
+_PAIR = re.compile(
+    r"(?P<path>.+): (?P<value>\S+)(?: \[(?P<low>\S+)\.\.(?P<high>\S+)\])?(?: (?P<quality>\w+))?"
+)
+_HEAD_CHARACTERS = 10_000  # A title may stand above the header.
+
+
+class Subject(NamedTuple):
+    """What a figure is of."""
+
+    opcode: str  # '' for a user's snippet
+    config: str
+    mode: str
+
+
+class Figures(NamedTuple):
+    name: str
+    cpu: str
+    by_subject: dict[Subject, Figure]
+    warnings: list[str]
+
+
+def read_figures(path: FileName) -> Figures:
+    name = display_name(path)
+    with open_text(path) as stream:
+        text = stream.read()
+    warnings: list[str] = []
+    head = text[:_HEAD_CHARACTERS]
+    if (header := _HEADER.search(head)) and not _RECORD.search(head):
+        found = list(_csv_figures(text, header, name))
+    else:
+        records, warnings = with_current_names(_records_in(text, name), name)
+        found = []
+        for row in join_records(records):
+            subjects = {Subject(row.opcode, row.config, mode): result for mode, result in row.modes.items()}
+            subjects |= {Subject(row.opcode, pair, "latency"): result for pair, result in row.pairs.items()}
+            found += [
+                (row.cpu, subject, result.figure) for subject, result in subjects.items() if result.figure
+            ]
+    cpus = sorted({cpu for cpu, _, _ in found})
+    if not cpus:
+        raise ExegesisError("; ".join([f"{name} has no results to compare", *warnings]))
+    if len(cpus) > 1:
+        raise ExegesisError(f"{name} holds several CPUs ({', '.join(map(repr, cpus))}); give each side one")
+    return Figures(name, cpus[0], {subject: figure for _, subject, figure in found}, warnings)
+
+
+def _records_in(text: str, name: str) -> list[Record]:
+    try:
+        return parse_records(text, name)
+    except ExegesisError as error:
+        if _RECORD.search(text) or text.lstrip().startswith("---"):
+            raise
+        raise ExegesisError(f"{error} (nor is it an exported CSV, whose header has 'opcode')") from None
+
+
+def _csv_figures(text: str, header: re.Match[str], name: str) -> Iterator[tuple[str, Subject, Figure]]:
+    lines_above = text.count("\n", 0, header.start())
+    separator = max(_SEPARATORS, key=header[0].count)
+    reader = csv.reader(
+        io.StringIO(text[header.start() :]), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    seen: dict[tuple[str, Subject], Figure] = {}
+    try:
+        columns = _columns(next(reader))
+        for cells in reader:
+            cells = [from_cell(cell.strip()) for cell in cells]
+            if not any(cells) or _is_header(cells):  # Exports that were concatenated repeat the header.
+                continue
+            if any(cells[len(columns) :]):
+                raise ValueError(
+                    f"{len(cells)} cells under {len(columns)} headings; quote any with {separator!r}"
+                )
+            row = dict(zip(columns, cells, strict=False))
+            for subject, figure in _row_figures(row):
+                if seen.setdefault((row.get("cpu", ""), subject), figure) != figure:
+                    raise ValueError(
+                        f"a second, different {subject.mode} for {subject.opcode or subject.config!r}"
+                    )
+    except (ValueError, csv.Error) as error:
+        raise ExegesisError(f"{name}:{lines_above + reader.line_num}: {error}") from None
+    return ((cpu, subject, figure) for (cpu, subject), figure in seen.items())
+
+
+def _is_header(cells: list[str]) -> bool:
+    return any(cell.lower() == "opcode" for cell in cells[:3])
+
+
+def _columns(cells: list[str]) -> list[str]:
+    columns = [re.sub(r"[ -]+", "_", cell.strip().lower()) for cell in cells]
+    if not {*MODES, "operand_pairs"}.intersection(columns):
+        raise ValueError(f"the header has none of the columns {', '.join(MODES)}")
+    if repeated := [column for column in columns if column and columns.count(column) > 1]:
+        raise ValueError(f"the header has the column {repeated[0]!r} twice")
+    return columns
+
+
+def _row_figures(row: Mapping[str, str]) -> Iterator[tuple[Subject, Figure]]:
+    opcode, config = _opcode(row.get("opcode", "")), row.get("config", "")
+    for mode in MODES:
+        if row.get(mode):
+            if not opcode and not config:
+                raise ValueError("the row has neither an opcode nor a config")
+            cells = (row.get(mode + suffix, "") for suffix in ("", "_low", "_high", "_quality"))
+            yield Subject(opcode, config, mode), _figure(mode, *cells)
+    for text in filter(None, map(str.strip, row.get("operand_pairs", "").split(";"))):
+        if not (pair := _PAIR.fullmatch(text)):
+            raise ValueError(f"operand_pairs has {text!r}; expected the form 'op1 -> op0: 1.5'")
+        path, *cells_of_pair = pair.groups("")
+        yield Subject(opcode, path, "latency"), _figure("operand_pairs", *cells_of_pair)
+
+
+def _opcode(written: str) -> str:
+    name = written and (current_name(written) or _names_by_lower_case().get(written.lower()))
+    if name is None:
+        raise ValueError(unknown_opcode(written[:60]))
+    return name
+
+
+@cache
+def _names_by_lower_case() -> dict[str, str]:
+    return {name.lower(): name for name in opcode_names()}
+
+
+def _figure(column: str, *cells: str) -> Figure:
+    value, low, high, quality = cells
+    interval = (_number(f"{column}_low", low), _number(f"{column}_high", high)) if low or high else None
+    if interval and interval[0] > interval[1]:
+        raise ValueError(f"the interval of {column} runs backwards, from {low} to {high}")
+    return Figure(_number(column, value), interval, quality.lower())
+
+
+def _number(column: str, text: str) -> float:
+    try:
+        if math.isfinite(number := float(text)):
+            return number
+    except ValueError:
+        pass
+    raise ValueError(f"{column} is {text[:40]!r}; expected a number with a decimal point, or an empty cell")

@@ -1,0 +1,112 @@
+"""Joins the records of one CPU's modes into one row for each opcode and config."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from exegesis.errors import ExegesisError
+from exegesis.isa.instruction import parse_instruction
+from exegesis.isa.table import opcode
+from exegesis.isa.text import assembly, signature
+from exegesis.results.figure import UNCORRECTED, UPPER_BOUND, Figure, figure_of
+from exegesis.results.record import MODES, UOPS_KEY, Record
+
+# Among repeated records, those with any other label are preferred to these, and these in this order.
+_DOUBT = {UPPER_BOUND: 1, "noisy": 2, UNCORRECTED: 3}
+_IDLE_PORT = 0.05  # Counters read a little on every port, from the code around the snippet.
+
+
+class Result(NamedTuple):
+    """What a row shows for one mode or operand pair: a figure, or else the record says why there is none."""
+
+    figure: Figure | None
+    record: Record
+    details: Mapping[str, Any]
+    runs: int = 1
+
+
+@dataclass(slots=True)
+class Row:
+    cpu: str
+    opcode: str  # '' for a user's snippet, which `config` names
+    config: str
+    modes: dict[str, Result] = field(default_factory=dict)
+    pairs: dict[str, Result] = field(default_factory=dict)  # the latency of each operand pair
+
+    @property
+    def results(self) -> list[Result]:
+        return [*(self.modes[mode] for mode in MODES if mode in self.modes), *self.pairs.values()]
+
+    @property
+    def extension(self) -> str:
+        return opcode(self.opcode).extension if self.opcode else ""
+
+    @property
+    def assembly(self) -> str:
+        """The opcode's form, such as 'add r32, r32', or the text of a snippet."""
+        if self.opcode:
+            return signature(opcode(self.opcode))
+        first = self.results[0]
+        return str(first.details.get("asm") or "; ".join(map(assembly_of, first.record.instructions)))
+
+    @property
+    def ports(self) -> str:
+        """The inferred usage, or else the uops counted on each busy port; '' if neither is known."""
+        uops = self.modes.get("uops")
+        if uops is None or uops.record.error:
+            return ""
+        busy = (
+            entry for entry in uops.record.measurements if entry.key != UOPS_KEY and entry.value >= _IDLE_PORT
+        )
+        return str(uops.details.get("ports") or "+".join(f"{entry.value:.2f}*{entry.key}" for entry in busy))
+
+
+def assembly_of(instruction: str) -> str:
+    """Return Intel text for an instruction in record form, or that form if it has another era's operands."""
+    try:
+        return assembly(parse_instruction(instruction)) or instruction
+    except (ExegesisError, LookupError, TypeError, ValueError):
+        return instruction
+
+
+def join_records(records: Iterable[Record]) -> list[Row]:
+    """Return rows sorted by CPU, opcode and config. The records must have LLVM 22's opcode names."""
+    repeats: dict[tuple[str, str, str, str], list[Result]] = {}
+    for record in records:
+        details = record.details
+        name, config = record.opcode_name, record.config
+        if "source" in details or not name:
+            name, config = "", config or str(details.get("asm") or details.get("source") or "snippet")
+        result = Result(figure_of(record, details), record, details)
+        repeats.setdefault((record.cpu_name, name, config, record.mode), []).append(result)
+    rows: dict[tuple[str, str, str], Row] = {}
+    for (cpu, name, config, mode), results in repeats.items():
+        is_pair = bool(name) and mode == "latency" and " -> " in config
+        key = (cpu, name, "" if is_pair else config)
+        row = rows.get(key) or rows.setdefault(key, Row(*key))
+        if is_pair:
+            row.pairs[config] = _representative(results)
+        else:
+            row.modes[mode] = _representative(results)
+    return sorted(rows.values(), key=lambda row: (row.cpu, natural_order(row.opcode), row.config))
+
+
+def _representative(results: list[Result]) -> Result:
+    """Take the median of the most trusted repeats, with an interval that covers them all."""
+    measured = [(result.figure, result) for result in results if result.figure is not None]
+    if len(results) == 1 or not measured:
+        return results[-1]
+    least_doubt = min(_DOUBT.get(figure.quality, 0) for figure, _ in measured)
+    best = [(figure, result) for figure, result in measured if _DOUBT.get(figure.quality, 0) == least_doubt]
+    best.sort(key=lambda pair: pair[0].value)
+    median, result = best[(len(best) - 1) // 2]
+    ends = [end for figure, _ in best for end in figure.interval or [figure.value]]
+    if min(ends) < max(ends):
+        median = median._replace(interval=(min(ends), max(ends)))
+    return result._replace(figure=median, runs=len(best))
+
+
+def natural_order(name: str) -> str:
+    """Return a sort key that puts ADD8rr before ADD16rr."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(6), name)

@@ -1,0 +1,129 @@
+"""Rebuilds exegesis/isa/scheduling.json.gz from Debian's llvm-22-dev. Needs g++.
+
+    python tools/sched_models/build.py
+
+A variant class is chosen by compiled predicates, which cannot be read out of the library. So each opcode that
+has one is probed with every combination of a few registers and immediates, and the answers are stored as a
+decision tree. The format is described in exegesis/isa/scheduling.py.
+"""
+
+import gzip
+import itertools
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).parent
+OUTPUT = HERE.parents[1] / "exegesis" / "isa" / "scheduling.json.gz"
+ABSENT, ONE_REGISTER, ANOTHER_REGISTER = 0, 1, 2
+
+
+def compile_query(directory):
+    flags = subprocess.check_output(["llvm-config-22", "--cxxflags", "--ldflags", "--libs"], text=True)
+    program = directory / "sched_query"
+    subprocess.run(["g++", "-w", HERE / "sched_query.cpp", "-o", program, *flags.split()], check=True)
+    return program
+
+
+def probes_for(kinds):
+    """Every operand list worth asking about. `kinds` has 'r' for a register and 'i' for an immediate."""
+    domains = [(ABSENT, ONE_REGISTER, ANOTHER_REGISTER) if kind == "r" else (0, 1, 2) for kind in kinds]
+    if "i" in kinds:
+        # A lone immediate may be any byte; one that follows an address is a condition code.
+        domains[kinds.rindex("i")] = range(256 if kinds.count("i") == 1 else 16)
+    return list(itertools.product(*domains))
+
+
+def bit_set(truths):
+    return int("".join("1" if truth else "0" for truth in truths), 2)
+
+
+def questions_about(kinds, probes):
+    """Each question that a tree may ask, with the set of probes for which it holds."""
+    registers = [index for index, kind in enumerate(kinds) if kind == "r"]
+    questions = {}
+    for first, second in itertools.combinations(registers, 2):
+        questions["same", first, second] = bit_set(probe[first] == probe[second] for probe in probes)
+    for index, kind in enumerate(kinds):
+        for value in [ABSENT] if kind == "r" else sorted({probe[index] for probe in probes}):
+            text = "%noreg" if kind == "r" else f"i_0x{value:x}"
+            questions["is", index, text] = bit_set(probe[index] == value for probe in probes)
+    return questions
+
+
+def decision_tree(probes, questions, answers):
+    """Split a set of probes until each part has one answer, by the question of least Gini impurity."""
+    present = [answer for answer, members in answers.items() if members & probes]
+    if len(present) == 1:
+        return present[0]
+
+    def purity(part):
+        return sum((part & members).bit_count() ** 2 for members in answers.values()) / part.bit_count()
+
+    splits = {
+        question: (probes & holds, probes & ~holds)
+        for question, holds in questions.items()
+        if probes & holds not in (0, probes)
+    }
+    best = max(splits, key=lambda question: sum(map(purity, splits[question])))
+    return [*best, *(decision_tree(part, questions, answers) for part in splits[best])]
+
+
+def variant_tree(program, cpu, index, kinds):
+    probes = probes_for(kinds)
+    pattern = " ".join([cpu, str(index), *(kind + "%d" for kind in kinds)]) + "\n"
+    lines = "".join(pattern % probe for probe in probes)
+    classes = subprocess.check_output([program, "resolve"], input=lines, text=True).split()
+    answers = {int(answer): bit_set(found == answer for found in classes) for answer in sorted(set(classes))}
+    return decision_tree((1 << len(probes)) - 1, questions_about(kinds, probes), answers)
+
+
+def describe_model(program, cpu, opcodes):
+    costs = cpu["costs"]
+    distinct = list(dict.fromkeys(json.dumps(cost) for cost in costs if isinstance(cost, list)))
+    return {
+        "resources": cpu["resources"],
+        "costs": [json.loads(cost) for cost in distinct],
+        "class_costs": [
+            distinct.index(json.dumps(cost)) if isinstance(cost, list) else None for cost in costs
+        ],
+        "variants": {
+            index: variant_tree(program, cpu["cpu"], index, opcode["operands"])
+            for index, opcode in enumerate(opcodes)
+            if costs[opcode["class"]] == "variant"
+        },
+    }
+
+
+def model_name(cpu):
+    """LLVM keeps no name for a model, but each begins its resources' names alike: SKX, Zn4."""
+    prefix = os.path.commonprefix([name for name, _, _ in cpu["resources"][1:]])  # noqa: RUF071
+    return prefix.removesuffix("Port") or cpu["cpu"]
+
+
+def main():
+    with tempfile.TemporaryDirectory() as directory:
+        program = compile_query(Path(directory))
+        opcodes, *cpus = map(json.loads, subprocess.check_output([program, "models"]).splitlines())
+        examples = {cpu["model"]: cpu for cpu in cpus if "model" in cpu}
+        names = {model: model_name(cpu) for model, cpu in examples.items()}
+        assert len(set(names.values())) == len(names), names
+        (class_names,) = {tuple(cpu["class_names"]) for cpu in examples.values()}
+        version = subprocess.check_output(["llvm-config-22", "--version"], text=True).strip()
+        data = {
+            "source": f"Figures from the x86 scheduling models of LLVM {version}",
+            "class_names": class_names,
+            "opcode_classes": [opcode["class"] for opcode in opcodes],
+            "cpus": {cpu["cpu"]: names.get(cpu.get("model")) for cpu in cpus},
+            "models": {
+                names[model]: describe_model(program, cpu, opcodes) for model, cpu in examples.items()
+            },
+        }
+    OUTPUT.write_bytes(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), mtime=0))
+    print(f"{OUTPUT}: {len(cpus)} CPUs, {len(examples)} models, {OUTPUT.stat().st_size} bytes")
+
+
+if __name__ == "__main__":
+    main()

@@ -78,7 +78,8 @@ def _encode(encoding: Encoding, values: tuple[Any, ...]) -> bytes:
         tail += (_nibble(_CODES[values[high_at]] & 31) << 4 | low).to_bytes()
     else:
         for position, size in immediates:
-            tail += values[position].to_bytes(size, "little", signed=values[position] < 0)
+            value = values[position]
+            tail += value.to_bytes(size, "little", signed=value < 0 or encoding.extends_sign)
 
     if encoding.space == "legacy":
         extension = _rex_and_escape(encoding, reg, rm, index)
@@ -155,7 +156,7 @@ def _rex_and_escape(encoding: Encoding, reg: int, rm: int, index: int) -> bytes:
         raise ValueError("AH, BH, CH and DH cannot be used with a REX prefix")
     if not (used & 16 or encoding.needs_rex2):
         return b"%c%b" % (0x40 | rex, _ESCAPES[encoding.map])
-    if encoding.map > 1 or any(code & 16 and code & _VECTOR for code in (reg, rm)):
+    if encoding.map > 1 or encoding.suffix or any(code & 16 and code & _VECTOR for code in (reg, rm)):
         raise ValueError("this register needs an EVEX form of the opcode")
     return b"\xd5%c" % (encoding.map << 7 | (reg & 16) << 2 | (index & 16) << 1 | rm & 16 | rex)
 

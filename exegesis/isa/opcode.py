@@ -60,6 +60,7 @@ class Encoding(NamedTuple):
     disp_scale: int = 1  # the unit of an 8-bit displacement
     clears_u: bool = False  # EVEX.U is 0
     needs_rex2: bool = False
+    extends_sign: bool = False  # its immediate is widened, so a set top bit can only mean a negative value
     needs_sib: bool = False
     short_address: bool = False  # its memory operand always has the address-size prefix
     layout: Layout = Layout()

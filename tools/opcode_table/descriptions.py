@@ -57,6 +57,7 @@ MAPS = (0, 1, 2, 3, 8, 9, 10, 1, 4, 5, 6, 7)
 MAP_3DNOW, MAP_APX = 7, 8
 IMMEDIATE_BYTES = (0, 1, 1, 1, 2, 2, 4, 4, 4, 8)
 IMMEDIATE_IS_REGISTER = 3
+SIGNED_IMMEDIATES = (2, 5, 7, 8)  # the three sizes of branch displacement, and 32 bits that stand for 64
 MANDATORY_PREFIXES = (b"", b"\x66", b"\xf3", b"\xf2")
 
 FORM_PSEUDO, FORM_ENTER, FORM_FAR_POINTER, FORM_PREFIX = 0, 7, 8, 10
@@ -215,6 +216,7 @@ def read_encoding(operands: tuple[Operand, ...], flags: TargetFlags) -> Encoding
         disp_scale=1 << max(flags.disp_scale - 1, 0),
         clears_u=bool(flags.clears_u),
         needs_rex2=flags.explicit_prefix == 1,
+        extends_sign=flags.immediate in SIGNED_IMMEDIATES,
         needs_sib=flags.form in SIB_FORMS,
         short_address=is_short and names_memory,
         layout=layout,

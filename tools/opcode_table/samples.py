@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from exegesis.isa.instruction import Instruction
 from exegesis.isa.opcode import Opcode
-from exegesis.isa.registers import REGISTERS, register_class
+from exegesis.isa.registers import HIGH_BYTES, REGISTERS, register_class
 
 
 class Style(NamedTuple):
@@ -24,6 +24,7 @@ class Style(NamedTuple):
 
 
 DISTINCT = Style()
+AWKWARD = ("RIP", *HIGH_BYTES)  # class members that most instructions cannot encode
 
 
 def sample(
@@ -33,8 +34,7 @@ def sample(
     short = bool(style.base) and REGISTERS[style.base].bits == 32
 
     def numbered(reg_class):
-        # Reversed, so that the first of two registers with one number wins.
-        return {REGISTERS[name].number: name for name in reversed(members(reg_class)) if name != "RIP"}
+        return {REGISTERS[name].number: name for name in members(reg_class) if name not in AWKWARD}
 
     def register(reg_class):
         names = numbered(reg_class)

@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from exegesis.isa import table
@@ -90,7 +91,8 @@ def main():
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory) / "records.yaml"
         for count in arguments.counts:
-            write_synthetic_file(path, arguments.mode, count)
+            with ProcessPoolExecutor(1) as apart:  # A child's peak memory starts from its parent's.
+                apart.submit(write_synthetic_file, path, arguments.mode, count).result()
             ours, megabytes = timed([sys.executable, "-m", "exegesis"], path, 3600)
             comparison = " | "
             if shutil.which("llvm-exegesis-22") and count <= arguments.llvm_up_to:

@@ -30,11 +30,18 @@ def touches_memory(record: Record) -> bool:
     )
 
 
-def cluster_by_density(records: Sequence[Record], epsilon: float, min_points: int) -> Clustering:
-    """Run DBSCAN on the records that have no error, then set apart those that repeat with other results."""
+def cluster_by_density(
+    records: Sequence[Record], epsilon: float, min_points: int, filtered_out: Sequence[Record] = ()
+) -> Clustering:
+    """Run DBSCAN on the records that have no error, then set apart those that repeat with other results.
+
+    As in LLVM, a record that failed or was filtered out still adds to the density where it lies.
+    """
     good = [record for record in records if not record.error and record.instructions]
     keys = _common_keys(good)
-    found = dbscan([_point(record) for record in good], _as_float32(epsilon), min_points)
+    others = [*filtered_out, *(record for record in records if record.error)]
+    bystanders = [_point(record) for record in others if len(record.measurements) == len(keys)]
+    found = dbscan([_point(record) for record in good], _as_float32(epsilon), min_points, bystanders)
     clustered = {index for members in found for index in members}
     return Clustering(
         keys,

@@ -6,6 +6,7 @@ in input order. Equal points share one fate, so the search runs over distinct on
 """
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import Protocol
@@ -23,19 +24,26 @@ class Space(Protocol):
         """Let each frontier point in turn claim its unclaimed neighbours; yield what it got, if any."""
 
 
-def dbscan(points: Sequence[Point], epsilon: float, min_points: int) -> list[list[int]]:
-    """Return the indexes of each cluster's points. A point that is in none is noise."""
+def dbscan(
+    points: Sequence[Point], epsilon: float, min_points: int, bystanders: Sequence[Point] = ()
+) -> list[list[int]]:
+    """Return the indexes of each cluster's points. A point that is in none is noise.
+
+    Bystanders count as neighbours, but join no cluster.
+    """
     if not points or not points[0]:  # Records with no measurements have no neighbours.
         return [[index] for index in range(len(points))] if min_points <= 1 else []
     indexes_at: dict[Point, list[int]] = {}
     for index, coordinates in enumerate(points):
         indexes_at.setdefault(coordinates, []).append(index)
-    copies = list(indexes_at.values())
-    space = _space_of(list(indexes_at), epsilon)
-    is_core = space.cores([len(indexes) for indexes in copies], min_points)
+    weights = Counter([*points, *bystanders])
+    copies = [indexes_at.get(coordinates, []) for coordinates in weights]
+    space = _space_of(list(weights), epsilon)
+    is_dense = space.cores(list(weights.values()), min_points)
+    is_core = [dense and bool(indexes) for dense, indexes in zip(is_dense, copies, strict=True)]
     is_claimed = [False] * len(copies)
     clusters = []
-    for seed, (first, *_) in enumerate(copies):
+    for seed in range(len(copies)):
         if is_claimed[seed] or not is_core[seed]:
             continue
         members, frontier = [], [seed]
@@ -47,6 +55,7 @@ def dbscan(points: Sequence[Point], epsilon: float, min_points: int) -> list[lis
             for point in reached:
                 is_claimed[point] = True
             frontier = [point for point in reached if is_core[point] and point != seed]
+        first = copies[seed][0]
         members.remove(first)
         clusters.append([first, *members])
     return clusters

@@ -56,12 +56,15 @@ def analyse(records: Sequence[Record], settings: Settings) -> Analysis:
         if settings.cpu:
             raise
         raise ExegesisError(f"{error} (name the model to use by {_OVERRIDE})") from None
-    if settings.filter != "all":
-        records = [record for record in records if touches_memory(record) == (settings.filter == "mem-only")]
+    kept: list[Record] = []
+    dropped: list[Record] = []
+    for record in records:
+        is_wanted = settings.filter == "all" or touches_memory(record) == (settings.filter == "mem-only")
+        (kept if is_wanted else dropped).append(record)
     if settings.clustering == "naive":
-        clustering = cluster_by_opcode(records, settings.clustering_epsilon, model)
+        clustering = cluster_by_opcode(kept, settings.clustering_epsilon, model)
     else:
-        clustering = cluster_by_density(records, settings.clustering_epsilon, settings.min_points)
+        clustering = cluster_by_density(kept, settings.clustering_epsilon, settings.min_points, dropped)
     return Analysis(settings, cpu, triple, model, clustering)
 
 

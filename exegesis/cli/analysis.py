@@ -70,7 +70,7 @@ def run_analysis(
     from exegesis.analysis.clusters_csv import format_clusters
     from exegesis.analysis.pipeline import analyse
     from exegesis.cli.result_files import check_output, warn, write_output
-    from exegesis.results.loading import counted, load_records
+    from exegesis.results.loading import load_records
     from exegesis.results.reader import garbage_collection_paused
 
     clusters_file = options.get("analysis_clusters_output_file")

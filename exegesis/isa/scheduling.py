@@ -85,7 +85,7 @@ def _holds(question: str, operands: Sequence[str], position: int, other: Any) ->
         return False
     if question == "same":
         return bool(other < len(operands) and operands[position] == operands[other])
-    return bool(operands[position].lower() == other)
+    return bool(operands[position].lower() == other.lower())
 
 
 @cache

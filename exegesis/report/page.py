@@ -1,6 +1,6 @@
-"""Gathers what the report page shows. templates/report.js builds the page from it.
+"""Gathers what the report page shows. The scripts in templates/ build the page from it.
 
-The table's data is parsed when the page opens; what an opened row shows is kept apart and parsed on demand.
+The table's data is parsed when the page opens; what an opened row shows is unpacked on demand.
 """
 
 import shlex
@@ -41,8 +41,6 @@ class _Machine:
             details.append(_details(row, result, checked))
             if result.record.config not in row.pairs:
                 cells["figures"][MODES.index(result.record.mode)] = _figure(result, checked)
-            if isinstance(checked, Checked):
-                cells.setdefault("class", checked.sched_class)
         return cells, details
 
     def _check(self, result: Result) -> Checked | str:
@@ -116,7 +114,9 @@ def _figure(result: Result, checked: Checked | str) -> dict[str, Any]:
     if isinstance(checked, Checked):
         main_key = UOPS_KEY if result.record.mode == "uops" else result.record.mode
         main = [cell for cell in checked.cells if cell.key == main_key]
-        fields["model"] = round(main[0].model or 0, 4)
+        fields["class"] = checked.sched_class
+        if main and main[0].model is not None:
+            fields["model"] = round(main[0].model, 4)
         if checked.differs:
             # In uops mode the count may agree while a port does not.
             fields["differs"] = "figure" if any(cell.differs for cell in main) else "ports"

@@ -1,6 +1,7 @@
 """Renders the pages in templates/. Every value is escaped, and a page loads nothing from outside itself."""
 
 import base64
+import gzip
 import hashlib
 import json
 from functools import cache
@@ -25,7 +26,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "script_json": _script_json}
+    environment.filters |= {"counted": counted, "script_json": _script_json, "packed": _packed}
     return environment
 
 
@@ -35,6 +36,12 @@ def render(template: str, scripts: tuple[str, ...] = (), **values: Any) -> str:
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = _environment().get_template(template)
     return page.render(values, script=Markup(script), script_digest=digest, version=__version__) + "\n"
+
+
+def _packed(value: Any) -> str:
+    """Return JSON, gzipped and in base 64, which makes a sweep's snippets a tenth of their size."""
+    text = json.dumps(value, separators=(",", ":"))
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
 
 
 def _script_json(value: Any) -> Markup:

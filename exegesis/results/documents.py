@@ -17,10 +17,9 @@ _RECORD_KEYS = frozenset(
 _KEY_KEYS = frozenset(
     {"instructions", "config", "register_initial_values"} | {"opcode_name", "mode"}  # The last two: 2018.
 )
-_MEASUREMENT_KEYS = frozenset(
-    {"key", "value", "per_snippet_value", "validation_counters"}
-    | {"debug_string", "snippet_value"}  # Both from 2018.
-)
+_USUAL_MEASUREMENT_KEYS = frozenset({"key", "value", "per_snippet_value", "validation_counters"})
+_MEASUREMENT_KEYS = _USUAL_MEASUREMENT_KEYS | {"debug_string", "snippet_value"}  # Both from 2018.
+_HUGE = 1e100  # The square of a distance between larger values could overflow.
 _IMMEDIATE_OF_2018 = re.compile(r"i_0x(-?[0-9]{1,20})x")  # Its digits are decimal.
 _UNSIGNED_NEGATIVE = re.compile(r"i_0x([89a-f][0-9a-f]{15})\b")
 
@@ -94,7 +93,7 @@ def _number(value: Any, *place: str | int) -> float:
         number = value if type(value) is float else math.nan if type(value) is bool else float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
-    if not -1e100 < number < 1e100:
+    if not abs(number) < _HUGE:
         found = f", not {value[:40]!r}" if isinstance(value, str) else ""
         raise MalformedRecord(f"expected a finite number{found}", *place)
     return number
@@ -133,6 +132,15 @@ def _with_current_operands(instruction: str) -> str:
 
 
 def _measurement(entry: Any, index: int) -> Measurement:
+    if type(entry) is dict and entry.keys() == _USUAL_MEASUREMENT_KEYS and not entry["validation_counters"]:
+        # A uops file has millions of these, so the usual form takes a short cut.
+        key, value, per_snippet = entry["key"], entry["value"], entry["per_snippet_value"]
+        if (
+            type(key) is str
+            and type(value) is float is type(per_snippet)
+            and abs(value) + abs(per_snippet) < _HUGE
+        ):
+            return Measurement(sys.intern(key), value, per_snippet)
     place = ("measurements", index)
     _check_keys(entry, _MEASUREMENT_KEYS, place)
     # In 2018 `key` was the number of a resource, and `debug_string` its name.

@@ -9,6 +9,7 @@ from exegesis.results.record import Record, interval_in
 # Our label for llvm-exegesis's records that mix opcodes: the value is their mean, not the first one's cost.
 UNCORRECTED = "uncorrected"
 UPPER_BOUND = "upper_bound"
+QUALITIES = ("measured", "derived", UPPER_BOUND, "inferred", "noisy", UNCORRECTED)
 
 
 class Figure(NamedTuple):

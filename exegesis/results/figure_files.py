@@ -4,15 +4,15 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from exegesis.errors import ExegesisError
-from exegesis.isa.names import current_name, unknown_opcode
+from exegesis.isa.names import current_name
 from exegesis.isa.table import opcode_names
-from exegesis.results.figure import Figure
-from exegesis.results.loading import with_current_names
+from exegesis.results.figure import QUALITIES, Figure
+from exegesis.results.loading import unknown_opcode_warnings, with_current_names
 from exegesis.results.reader import FileName, display_name, open_text, parse_records
 from exegesis.results.record import MODES, Record
 from exegesis.results.rows import join_records
@@ -42,14 +42,16 @@ class Figures(NamedTuple):
     warnings: list[str]
 
 
+_Found = tuple[str, Subject, Figure]  # The first is the CPU.
+
+
 def read_figures(path: FileName) -> Figures:
     name = display_name(path)
     with open_text(path) as stream:
         text = stream.read()
-    warnings: list[str] = []
     head = text[:_HEAD_CHARACTERS]
     if (header := _HEADER.search(head)) and not _RECORD.search(head):
-        found = list(_csv_figures(text, header, name))
+        found, warnings = _with_known_opcodes(_csv_figures(text, header, name), name)
     else:
         records, warnings = with_current_names(_records_in(text, name), name)
         found = []
@@ -76,7 +78,7 @@ def _records_in(text: str, name: str) -> list[Record]:
         raise ExegesisError(f"{error} (nor is it an exported CSV, whose header has 'opcode')") from None
 
 
-def _csv_figures(text: str, header: re.Match[str], name: str) -> Iterator[tuple[str, Subject, Figure]]:
+def _csv_figures(text: str, header: re.Match[str], name: str) -> Iterator[_Found]:
     lines_above = text.count("\n", 0, header.start())
     separator = max(_SEPARATORS, key=header[0].count)
     reader = csv.reader(
@@ -118,7 +120,7 @@ def _columns(cells: list[str]) -> list[str]:
 
 
 def _row_figures(row: Mapping[str, str]) -> Iterator[tuple[Subject, Figure]]:
-    opcode, config = _opcode(row.get("opcode", "")), row.get("config", "")
+    opcode, config = row.get("opcode", ""), row.get("config", "")
     for mode in MODES:
         if row.get(mode):
             if not opcode and not config:
@@ -132,16 +134,17 @@ def _row_figures(row: Mapping[str, str]) -> Iterator[tuple[Subject, Figure]]:
         yield Subject(opcode, path, "latency"), _figure("operand_pairs", *cells_of_pair)
 
 
-def _opcode(written: str) -> str:
-    name = written and (current_name(written) or _names_by_lower_case().get(written.lower()))
-    if name is None:
-        raise ValueError(unknown_opcode(written[:60]))
-    return name
-
-
-@cache
-def _names_by_lower_case() -> dict[str, str]:
-    return {name.lower(): name for name in opcode_names()}
+def _with_known_opcodes(found: Iterable[_Found], name: str) -> tuple[list[_Found], list[str]]:
+    spellings = {known.lower(): known for known in opcode_names()}
+    kept = []
+    unknown: Counter[str] = Counter()
+    for cpu, subject, figure in found:
+        opcode = subject.opcode and (current_name(subject.opcode) or spellings.get(subject.opcode.lower()))
+        if opcode is None:
+            unknown[subject.opcode] += 1
+        else:
+            kept.append((cpu, subject._replace(opcode=opcode), figure))
+    return kept, unknown_opcode_warnings(unknown, name)
 
 
 def _figure(column: str, *cells: str) -> Figure:
@@ -149,7 +152,10 @@ def _figure(column: str, *cells: str) -> Figure:
     interval = (_number(f"{column}_low", low), _number(f"{column}_high", high)) if low or high else None
     if interval and interval[0] > interval[1]:
         raise ValueError(f"the interval of {column} runs backwards, from {low} to {high}")
-    return Figure(_number(column, value), interval, quality.lower())
+    label = quality.lower().replace(" ", "_")
+    if label and label not in QUALITIES:
+        raise ValueError(f"{column}_quality is {quality[:40]!r}; expected one of {', '.join(QUALITIES)}")
+    return Figure(_number(column, value), interval, label)
 
 
 def _number(column: str, text: str) -> float:

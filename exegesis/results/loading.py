@@ -52,10 +52,10 @@ def with_current_names(records: list[Record], name: str) -> Loaded:
         else:
             instructions = tuple(f"{renamed.get(old, old)}{space}{rest}" for old, space, rest in parts)
             kept.append(record._replace(instructions=instructions))
-    return Loaded(kept, _unknown_opcode_warnings(unknown, name))
+    return Loaded(kept, unknown_opcode_warnings(unknown, name))
 
 
-def _unknown_opcode_warnings(unknown: Counter[str], name: str) -> list[str]:
+def unknown_opcode_warnings(unknown: Counter[str], name: str) -> list[str]:
     counts = list(unknown.items())
     warnings = [
         f"{name}: skipping {counted(count, 'record')} with the unknown opcode {opcode[:60]!r}"

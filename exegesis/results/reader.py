@@ -28,8 +28,8 @@ MAX_RECORD_CHARACTERS = 1 << 25  # The largest real records, of users' snippets,
 # ryaml's time is quadratic in the depth of nesting, where PyYAML gives up early. Real batches have half.
 _MAX_BRACKETS = 20_000
 _DOCUMENT_START = re.compile(r"(?<=\n)(?=---\s)")
-# The hint that llvm-exegesis -dump-object-to-disk prints among its records, and a YAML version directive.
-_NOT_PART_OF_A_RECORD = re.compile(r"^(Check generated assembly with:|%YAML ).*", re.MULTILINE)
+# The hint of llvm-exegesis -dump-object-to-disk, a version directive, and the BOMs of concatenated files.
+_NOT_PART_OF_A_RECORD = re.compile(r"^(Check generated assembly with:|%YAML ).*|^\ufeff", re.MULTILINE)
 _NULL_WORDS = frozenset({"", "~", "null", "Null", "NULL"})
 
 
@@ -93,7 +93,7 @@ def _batches(stream: TextIO, name: str) -> Iterator[tuple[int, str]]:
     line, pending = 1, ""
     while chunk := stream.read(_BATCH_CHARACTERS):
         pending += chunk
-        end = max(pending.rfind("\n---\n"), pending.rfind("\n--- ")) + 1
+        end = max(map(pending.rfind, ("\n---\n", "\n--- "))) + 1
         if end:
             yield line, pending[:end]
             line += pending.count("\n", 0, end)
@@ -108,8 +108,7 @@ def _parse_batch(batch: str, name: str, line: int) -> list[Record]:
     if records is not None:
         return records
     records = []
-    for document in _DOCUMENT_START.split(batch):
-        document = _NOT_PART_OF_A_RECORD.sub("", document)
+    for document in _DOCUMENT_START.split(_NOT_PART_OF_A_RECORD.sub("", batch)):
         records += _parse_quickly(document) or _parse_carefully(document, name, line)
         line += document.count("\n")
     return records

@@ -1,10 +1,11 @@
 // Asks libLLVM 22 about its x86 scheduling models.
 //
-//   sched_query models    one line of JSON for the opcodes, then one for each CPU
+//   sched_query models    a line of JSON for the opcodes, one for the registers, then one for each CPU
 //   sched_query resolve   per input line 'CPU OPCODE_INDEX r1 r0 i5 ...', prints the resolved class index
 
 #include "llvm/MC/MCInst.h"
 #include "llvm/MC/MCInstrInfo.h"
+#include "llvm/MC/MCRegisterInfo.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/JSON.h"
@@ -42,6 +43,14 @@ json::Array describeOpcodes() {
       Kinds += Operand.RegClass >= 0 ? 'r' : 'i';
     All.push_back(json::Object{{"class", Opcodes->get(Index).getSchedClass()}, {"operands", Kinds}});
   }
+  return All;
+}
+
+json::Array describeRegisters() {
+  const MCRegisterInfo *Registers = X86->createMCRegInfo(Machine);
+  json::Array All{"%noreg"};
+  for (unsigned Index = 1; Index < Registers->getNumRegs(); ++Index)
+    All.push_back(Registers->getName(Index));
   return All;
 }
 
@@ -117,7 +126,7 @@ int main(int Count, char **Arguments) {
   Opcodes = X86->createMCInstrInfo();
   const StringRef Question = Count == 2 ? Arguments[1] : "";
   if (Question == "models") {
-    outs() << json::Value(describeOpcodes()) << "\n";
+    outs() << json::Value(describeOpcodes()) << "\n" << json::Value(describeRegisters()) << "\n";
     for (const SubtargetSubTypeKV &Cpu : subtarget("x86-64").getAllProcessorDescriptions())
       outs() << json::Value(describeCpu(Cpu.Key)) << "\n";
   } else if (Question == "resolve") {

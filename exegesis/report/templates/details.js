@@ -2,14 +2,20 @@
 
 let allDetails;
 
-function detailsOf(row) {
-  allDetails ??= JSON.parse(byId("details").textContent);
-  const parts = allDetails[row.index].flatMap((records, machine) => {
+function unpackDetails() {
+  const text = atob(byId("details").textContent);
+  const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+async function detailsOf(row) {
+  allDetails ??= unpackDetails();
+  const parts = (await allDetails)[row.index].flatMap((records, machine) => {
     const pairs = records.filter((record) => record.pair);
     const cards = records.filter((record) => !record.pair).map(recordCard);
     return records.length ? [
       machines.length > 1 && element("h3", {}, machines[machine].cpu),
-      element("div", { class: "cards" }, cards, pairs.length > 0 && pairsCard(pairs), modelCard(classOf(row, machine))),
+      element("div", { class: "cards" }, cards, pairs.length > 0 && pairsCard(pairs), classesOf(row, machine).map(modelCard)),
     ] : [];
   });
   return element("div", {}, parts);
@@ -39,8 +45,9 @@ function commandElement(command) {
     await navigator.clipboard.writeText(command);
     target.textContent = "copied";
   };
+  const words = command.split(/( )/).map((word) => (word === " " ? word : element("span", {}, word)));
   return element("div", { class: "command" },
-    element("code", {}, command), navigator.clipboard && element("button", { click: copy }, "copy"));
+    element("code", {}, words), navigator.clipboard && element("button", { click: copy }, "copy"));
 }
 
 function smallTable(titles, lines) {
@@ -76,11 +83,10 @@ function pairsCard(pairs) {
 }
 
 function modelCard(schedClass) {
-  if (!schedClass) return undefined;
   const [latency, throughput, uops] = schedClass.figures;
   const link = `#${new URLSearchParams({ class: schedClass.name })}`;
   return element("section", { class: "panel wide" },
     element("h3", { class: "clipped" }, "LLVM's class ", element("a", { href: link, title: "Show its opcodes" }, schedClass.name)),
-    `Latency ${latency}, throughput ${fixed(throughput)}, ${counted(uops, "uop")}, `,
+    `Latency ${latency}, inverse throughput ${fixed(throughput)}, ${counted(uops, "uop")}, `,
     element("code", {}, schedClass.ports || "no resources"));
 }

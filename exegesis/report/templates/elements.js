@@ -2,7 +2,7 @@
 "use strict";
 
 const MODES = ["latency", "inverse_throughput", "uops"];
-const MODE_TITLES = ["Latency", "Throughput", "Uops"];
+const MODE_TITLES = ["Latency", "Inv. throughput", "Uops"];
 const QUALITIES = {
   measured: "measured",
   derived: "derived",
@@ -22,7 +22,10 @@ const rows = packedRows.map(([opcode, config, assembly, extension, cells], index
 }));
 
 const figureOf = (row, machine, mode) => row.cells[machine]?.figures[mode];
-const classOf = (row, machine) => machines[machine].classes[row.cells[machine]?.class];
+// A row's records may fall in different classes, as where one of them is a zero idiom.
+const classNumbersOf = (row, machine) =>
+  [...new Set(row.cells[machine]?.figures.map((figure) => figure?.class))].filter((number) => number !== undefined);
+const classesOf = (row, machine) => classNumbersOf(row, machine).map((number) => machines[machine].classes[number]);
 const fixed = (value) => value.toFixed(Math.abs(value) < 100 ? 2 : 0);
 const brief = (value) => (Number.isInteger(value) ? String(value) : fixed(value));
 const counted = (count, noun, nouns = `${noun}s`) => `${count.toLocaleString("en")} ${count === 1 ? noun : nouns}`;

@@ -1,6 +1,6 @@
 // Scatter plots on log scales. A point is {x, y, row, tone}, where the tone names a colour of the style sheet.
 
-const PLOT = { width: 260, height: 220, left: 40, right: 8, top: 6, bottom: 32, smallest: 1 / 8 };
+const PLOT = { width: 260, height: 220, left: 40, right: 12, top: 6, bottom: 32, smallest: 1 / 8 };
 
 function plotScales(points) {
   const largest = points.reduce((most, { x, y }) => Math.max(most, x, y), 4);
@@ -10,7 +10,7 @@ function plotScales(points) {
   const ticks = [];
   for (let power = -step * Math.floor(3 / step); power < high; power += step) ticks.push(2 ** power);
   return {
-    ticks, largest,
+    ticks,
     x: (value) => PLOT.left + share(value) * (PLOT.width - PLOT.left - PLOT.right),
     y: (value) => PLOT.height - PLOT.bottom - share(value) * (PLOT.height - PLOT.top - PLOT.bottom),
   };
@@ -100,7 +100,7 @@ function showTip(text, event) {
 const PLOT_CHOICES = machines.flatMap((machine, index) => [
   ...machines.slice(0, index).map((other, otherIndex) => ({
     key: `${machine.cpu}/${other.cpu}`,
-    label: `${machine.cpu} against ${other.cpu}`,
+    label: `${machine.cpu} vs ${other.cpu}`,
     titles: { x: other.cpu, y: machine.cpu },
     point(row, mode) {
       const [x, y] = [otherIndex, index].map((which) => figureOf(row, which, mode)?.value);
@@ -109,7 +109,7 @@ const PLOT_CHOICES = machines.flatMap((machine, index) => [
   })),
   ...(machine.compared ? [{
     key: machine.cpu,
-    label: `${machine.cpu} against LLVM's model`,
+    label: `${machine.cpu} vs model`,
     titles: { x: "model", y: "measured" },
     point(row, mode) {
       const { value, model, differs } = figureOf(row, index, mode) ?? {};

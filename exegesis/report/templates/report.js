@@ -3,6 +3,7 @@
 const PAGE_OF_ROWS = 100;
 const STATE_KEYS = ["view", "q", "ext", "show", "class", "sort", "plot", "open"];
 const body = byId("table").tBodies[0];
+const sheet = body.closest(".sheet");
 let state = {};
 let pendingLines = [];
 
@@ -52,7 +53,7 @@ function searchTest(query) {
 
 function filteredRows() {
   const [, isShown] = ROW_FILTERS.get(state.show) ?? ROW_FILTERS.get("");
-  const isInClass = (row) => machines.some((_, machine) => classOf(row, machine)?.name === state.class);
+  const isInClass = (row) => machines.some((_, machine) => classesOf(row, machine).some(({ name }) => name === state.class));
   const matches = searchTest(state.q);
   return rows.filter((row) =>
     (!state.ext || row.extension === state.ext) && (!state.class || isInClass(row)) && isShown(row) && matches(row));
@@ -69,12 +70,14 @@ function change(changes, asNewPage = false) {
   draw();
 }
 
-function toggleDetails(line, row) {
+async function toggleDetails(line, row) {
   const wasOpen = line.getAttribute("aria-expanded") === "true";
   line.setAttribute("aria-expanded", !wasOpen);
-  if (wasOpen) line.nextSibling.remove();
-  else line.after(element("tr", { class: "details" }, element("td", { colspan: line.cells.length }, detailsOf(row))));
   saveState({ open: wasOpen ? "" : row.key });
+  if (wasOpen) return line.nextSibling.remove();
+  const cell = element("td", { colspan: line.cells.length });
+  line.after(element("tr", { class: "details" }, cell));
+  cell.append(await detailsOf(row));
 }
 
 // Lines are made a page at a time, as the table is scrolled.
@@ -89,7 +92,7 @@ function drawTable(columns, unsorted, onOpen) {
   byId("table").tHead.replaceChildren(...headingsOf(columns, state.sort, (sort) => change({ sort })));
   byId("empty").hidden = items.length > 0;
   body.replaceChildren();
-  body.closest(".sheet").scrollTop = 0;
+  sheet.scrollTop = 0;
   pendingLines = items.map((item) => () => lineOf(columns, item, (line) => onOpen(line, item)));
   showMore();
   return items;
@@ -101,19 +104,20 @@ function drawInstructions(shownRows) {
   byId("count").textContent = items.length < rows.length ? `${items.length.toLocaleString("en")} of ${total}` : total;
   const position = items.findIndex((row) => row.key === state.open);
   if (position < 0) return;
-  if (position >= 3 * PAGE_OF_ROWS) { // Making all the lines above it would take seconds.
-    const { opcode, config, key } = items[position];
-    if (state.q !== (opcode || config)) return change({ q: opcode || config, open: key });
-  }
+  const name = items[position].opcode;
+  // Making all the lines above a distant row would take seconds, so search for it instead.
+  if (position >= 3 * PAGE_OF_ROWS && name && state.q !== name) return change({ q: name, open: state.open });
   showMore(Math.max(0, position + 20 - PAGE_OF_ROWS));
-  toggleDetails(body.rows[position], items[position]);
-  body.closest(".sheet").scrollTop = body.rows[position].offsetTop - byId("table").tHead.offsetHeight;
+  const line = body.rows[position];
+  toggleDetails(line, items[position]).then(() => {
+    if (line.isConnected) sheet.scrollTop = line.offsetTop - byId("table").tHead.offsetHeight;
+  });
 }
 
 function drawClasses(shownRows) {
   const open = (_, finding) => change({ view: "", class: finding.name, sort: "" }, true);
   const items = drawTable(CLASS_COLUMNS, findingsAmong(shownRows), open);
-  byId("count").textContent = `${counted(items.length, "class", "classes")} off the model, by size and opcodes affected`;
+  byId("count").textContent = `${counted(items.length, "class", "classes")} off the model`;
 }
 
 function drawPlots() {
@@ -153,7 +157,7 @@ function start() {
   }
   byId("class").addEventListener("click", () => change({ class: "" }, true));
   byId("more").addEventListener("click", () => showMore());
-  const nearTheEnd = { root: body.closest(".sheet"), rootMargin: "600px" };
+  const nearTheEnd = { root: sheet, rootMargin: "600px" };
   new IntersectionObserver((entries) => entries.at(-1).isIntersecting && showMore(), nearTheEnd).observe(byId("more"));
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === byId("q")) return;

@@ -25,7 +25,7 @@ function portsColumn(machine) {
 
 function modelColumn(machine) {
   const content = (row) => {
-    const schedClass = classOf(row, machine);
+    const [schedClass] = classesOf(row, machine);
     if (!schedClass) return element("span", { class: "model", title: "not compared with the model" }, "–");
     return schedClass.figures.map((expected, mode) => {
       const figure = figureOf(row, machine, mode);
@@ -33,19 +33,17 @@ function modelColumn(machine) {
       return element("span", { class: "model slower", title: "the ports differ from the model's" }, "ports");
     });
   };
-  const size = (row) => classOf(row, machine) && Math.max(...row.cells[machine].figures.map((figure) => figure?.size ?? 0));
+  const size = (row) => classesOf(row, machine)[0] && Math.max(...row.cells[machine].figures.map((figure) => figure?.size ?? 0));
   return { ...numberColumn("model", "Model: lat · tput · uops", content, size), largestFirst: true };
 }
 
-// With several machines, the columns that one has nothing for would only push the others out of sight.
-function machineColumns({ cpu, counts, compared }, machine) {
-  const alone = machines.length === 1;
-  const columns = [
-    ...MODES.map((name, mode) => (alone || counts[name] || (mode === 0 && counts.pairs)) && figureColumn(machine, mode)),
-    (alone || counts.uops) && portsColumn(machine),
-    (alone || compared) && modelColumn(machine),
-  ].filter(Boolean);
-  return columns.map((column) => ({ ...column, group: cpu, key: alone ? column.key : `${cpu}.${column.key}` }));
+// One column for a lone machine. Several stand side by side under one title, without those that lack the figure.
+function perMachine(makeColumn, hasIt) {
+  if (machines.length === 1) return [makeColumn(0)];
+  return machines.flatMap((machine, index) => {
+    const column = makeColumn(index);
+    return hasIt(machine) ? [{ ...column, group: column.title, title: machine.cpu, key: `${column.key}.${machine.cpu}` }] : [];
+  });
 }
 
 const INSTRUCTION_COLUMNS = [
@@ -57,25 +55,29 @@ const INSTRUCTION_COLUMNS = [
     cell: (row) => element("td", { class: "mono", title: row.key }, row.opcode, row.config && element("small", {}, row.config)),
   },
   textColumn("extension", "Extension", "quiet narrow", (row) => row.extension),
-  ...machines.flatMap(machineColumns),
+  ...MODES.flatMap((name, mode) =>
+    perMachine((machine) => figureColumn(machine, mode), ({ counts }) => counts[name] || (mode === 0 && counts.pairs))),
+  ...perMachine(portsColumn, ({ counts }) => counts.uops),
+  ...perMachine(modelColumn, ({ compared }) => compared),
 ];
 
 // The classes that disagree with their model, each with those of `shownRows` that make it so.
 function findingsAmong(shownRows) {
   return machines.flatMap((machine, index) => {
     const members = new Map(machine.findings.map((finding) => [finding.class, []]));
-    for (const row of shownRows) members.get(row.cells[index]?.class)?.push(row);
+    for (const row of shownRows) for (const number of classNumbersOf(row, index)) members.get(number)?.push(row);
     return machine.findings.map((finding, rank) => {
       const all = members.get(finding.class);
-      const off = all.filter((row) => row.cells[index].figures.some((figure) => figure?.differs));
-      return { ...machine.classes[finding.class], score: finding.score, rank: rank + 1, machine: index, all, off };
+      const off = all.filter((row) => row.cells[index].figures.some((figure) => figure?.differs && figure.class === finding.class));
+      return { ...machine.classes[finding.class], ...finding, rank: rank + 1, machine: index, all, off };
     }).filter((finding) => finding.off.length);
   });
 }
 
 function findingFigureColumn(mode) {
   const values = (finding) => finding.off
-    .map((row) => disagreeingValue(figureOf(row, finding.machine, mode)))
+    .map((row) => figureOf(row, finding.machine, mode))
+    .map((figure) => (figure?.class === finding.class ? disagreeingValue(figure) : undefined))
     .filter((value) => value !== undefined)
     .sort((one, other) => one - other);
   const content = (finding) => {
@@ -85,17 +87,18 @@ function findingFigureColumn(mode) {
     const range = high > low * 1.05 + 0.02 ? `${fixed(low)}–${fixed(high)}` : fixed(measured[measured.length >> 1]);
     return [`${range} `, element("span", { class: "quiet" }, "vs "), modelElement(model, measured[measured.length >> 1])];
   };
-  return numberColumn(MODES[mode], `${MODE_TITLES[mode]} vs model`, content, (finding) => values(finding).at(-1));
+  const column = numberColumn(MODES[mode], MODE_TITLES[mode], content, (finding) => values(finding).at(-1));
+  return { ...column, group: "Measured vs model" };
 }
 
 const CLASS_COLUMNS = [
   numberColumn("rank", "#", (finding) => finding.rank, (finding) => finding.rank),
   machines.length > 1 && textColumn("cpu", "CPU", "", (finding) => machines[finding.machine].cpu),
-  textColumn("name", "Class", "mono", (finding) => finding.name),
-  numberColumn("score", "Score", (finding) => finding.score.toFixed(1), (finding) => finding.score),
-  numberColumn("off", "Off the model", ({ off, all }) => `${off.length} of ${all.length}`, ({ off }) => off.length),
+  textColumn("name", "Class", "mono medium", (finding) => finding.name),
+  { ...numberColumn("score", "Score", ({ score }) => score.toFixed(1), ({ score }) => score), largestFirst: true },
+  numberColumn("off", "Opcodes off", ({ off, all }) => `${off.length} of ${all.length}`, ({ off }) => off.length),
   ...MODES.map((name, mode) => machines.some(({ counts }) => counts[name]) && findingFigureColumn(mode)),
-  textColumn("example", "Such as", "mono quiet", (finding) => finding.off[0].assembly),
+  textColumn("example", "Such as", "mono quiet narrow", (finding) => finding.off[0].assembly),
 ].filter(Boolean);
 
 function sortedBy(column, descending, items) {
@@ -113,19 +116,19 @@ function headingsOf(columns, sort, onSort) {
     const order = sort === column.key ? "ascending" : sort === `-${column.key}` ? "descending" : undefined;
     const descendsNext = order ? order === "ascending" : column.largestFirst;
     const button = element("button", { click: () => onSort(descendsNext ? `-${column.key}` : column.key) }, column.title);
-    const style = `${column.numeric ? "number" : ""} ${startsGroup(columns, position) ? "first-of-machine" : ""}`;
+    const style = `${column.numeric ? "number" : ""} ${startsGroup(columns, position) ? "first-of-group" : ""}`;
     return element("th", { scope: "col", class: style, "aria-sort": order }, button);
   });
   const groups = [...new Set(columns.map((column) => column.group))].map((group) => {
     const colspan = columns.filter((column) => column.group === group).length;
-    return element("th", { colspan, class: group === undefined ? "" : "machine first-of-machine" }, group);
+    return element("th", { colspan, class: group === undefined ? "" : "group first-of-group" }, group);
   });
-  return [...(groups.length > 2 ? [element("tr", {}, groups)] : []), element("tr", {}, titles)];
+  return [...(groups.length > 1 ? [element("tr", {}, groups)] : []), element("tr", {}, titles)];
 }
 
 function lineOf(columns, item, onOpen) {
   const cells = columns.map((column) => column.cell(item));
-  cells.forEach((cell, position) => cell.classList.toggle("first-of-machine", startsGroup(columns, position)));
+  cells.forEach((cell, position) => cell.classList.toggle("first-of-group", startsGroup(columns, position)));
   const line = element("tr", { class: "row", tabindex: 0 }, cells);
   line.addEventListener("click", () => getSelection().isCollapsed && onOpen(line));
   line.addEventListener("keydown", (event) => event.key === "Enter" && onOpen(line));

@@ -41,7 +41,7 @@ def effects(instruction: Instruction) -> Effects:
         if isinstance(value, str):
             if operand.is_def or operand.is_modified:
                 written.append(value)
-            if not operand.is_def:
+            if not operand.is_def or operand.is_also_read:
                 read.append(value)
     read += filter(merges, written)
     reads = {root for name in read for root in roots(name)} | flags_read(instruction)

@@ -1,0 +1,5 @@
+import sys
+
+from exegesis.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,35 @@
+"""Small facts about this machine that are slow to find and safe to lose."""
+
+import contextlib
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+from exegesis.version import __version__
+
+
+def load(name: str, key: str) -> Any:
+    """Return what was stored under this name and key by this version, or None if it is absent or damaged."""
+    try:
+        checksum, text = _path(name, key).read_bytes().split(b"\n", 1)
+        return json.loads(text) if int(checksum) == zlib.crc32(text) else None
+    except (OSError, RuntimeError, ValueError):
+        return None
+
+
+def store(name: str, key: str, value: object) -> None:
+    """Store a JSON value. A home that cannot be written only costs the next run some time."""
+    text = json.dumps(value).encode()
+    with contextlib.suppress(OSError, RuntimeError):
+        path = _path(name, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(b"%d\n%s" % (zlib.crc32(text), text))
+        draft.replace(path)
+
+
+def _path(name: str, key: str) -> Path:
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return root / "exegesis" / __version__ / f"{name}-{zlib.crc32(key.encode()):08x}"

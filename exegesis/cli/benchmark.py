@@ -1,0 +1,176 @@
+"""`exegesis -mode=...`: the command line of llvm-exegesis."""
+
+from typing import Any
+
+import click
+
+from exegesis.cli import analysis, snippets
+from exegesis.cli.arguments import OptionalValue
+from exegesis.cli.options import LONG_RUN, MACHINE, REPETITION, choice, flag, number, settings_from
+from exegesis.cli.result_files import warn
+from exegesis.errors import ExegesisError, nearest
+from exegesis.measure.settings import PHASES, Settings
+from exegesis.results.record import MODES
+from exegesis.version import __version__
+
+_OLD_PHASE = "dry-run-measurement"
+_HELP = """Measure the latency, inverse throughput, uops and ports of x86-64 instructions.
+
+\b
+  exegesis -mode=latency -opcode-name=ADD32rr
+  exegesis -mode=inverse_throughput -opcode-name='VPERM*,imul'
+  exegesis -mode=latency -opcode-index=-1 -benchmarks-file=latency.yaml
+  exegesis -mode=latency -asm 'imul rax, rbx; add rax, 1'
+  exegesis -mode=analysis -benchmarks-file=latency.yaml -analysis-inconsistencies-output-file=model.html
+
+\b
+Other commands, each with its own -help:
+  show     measure opcodes and print a table
+  list     find opcodes by name, mnemonic or extension
+  compare  two result files, or several snippets
+  blocks   measure the basic blocks of compiled code
+  report   make an HTML page of result files
+  export   turn result files into CSV, JSON or Markdown
+  doctor   check how well this machine can measure
+"""
+
+_GENERAL = [
+    choice("--mode", (*MODES, "analysis"), "What to do.", default="analysis"),
+    click.Option(
+        ["--benchmarks-file"],
+        multiple=True,
+        metavar="FILE",
+        help="The records to write (default: stdout) or to analyse.",
+    ),
+    click.Option(["--mcpu"], metavar="CPU", help="The CPU to generate code for and name; 'help' lists them."),
+    click.Option(["--mtriple"], metavar="TRIPLE", help="The triple that records name."),
+    flag("--version", "Print the version."),
+]
+_BENCHMARK = [
+    click.Option(
+        ["--opcode-name"], metavar="NAMES", help="LLVM names, mnemonics or globs, with commas between."
+    ),
+    number("--opcode-index", -1, None, "An opcode by its number in LLVM 22, or -1 for all that can run."),
+    *snippets.OPTIONS,
+    flag("--operand-pairs", "One latency for each path from an input to an output."),
+    number("--max-configs-per-opcode", 1, None, "Also measure conditions, LEA shapes and idioms.", default=1),
+    *MACHINE,
+    *LONG_RUN,
+    *REPETITION,
+    choice(
+        "--benchmark-phase",
+        (*PHASES, _OLD_PHASE),
+        "Stop after this phase.",
+        default="measure",
+        metavar="PHASE",
+    ),
+    flag("--skip-measurements", "The old spelling of assemble-measured-code.", hidden=True),
+    flag("--use-dummy-perf-counters", "Run the code, but measure nothing."),
+    click.Option(["--validation-counter"], multiple=True, metavar="NAMES", help="Also count these events."),
+    choice("--execution-mode", ("inprocess", "subprocess"), "Either way, the code runs in a worker process."),
+    OptionalValue(
+        ["--dump-object-to-disk"], metavar="[=FILE]", help="Write the last benchmark as an object file."
+    ),
+    click.Option(
+        ["--mattr"], multiple=True, metavar="+A,-B", help="Features to add to the CPU's, or to remove."
+    ),
+    number("--random-generator-seed", 0, None, "Vary the choice of registers."),
+    flag("--ignore-invalid-sched-class", "Pass over opcodes that have no scheduling class."),
+    flag("--x86-disable-upper-sse-registers", "Use only the first eight vector registers."),
+    number("--x86-lbr-sample-period", 0, None, "Not supported.", hidden=True),
+]
+
+
+@click.command(help=_HELP, params=[*_GENERAL, *_BENCHMARK, *analysis.OPTIONS])
+@click.pass_context
+def command(context: click.Context, /, **options: Any) -> None:
+    if options["version"]:
+        click.echo(f"exegesis {__version__}")
+    elif options["mcpu"] == "help":
+        from exegesis.isa.table import cpu_names
+
+        raise ExegesisError("-mcpu takes native or one of:\n  " + "\n  ".join(cpu_names()))
+    elif options["mode"] == "analysis":
+        if not options["benchmarks_file"] and _given(context, _BENCHMARK):
+            raise ExegesisError(f"say what to measure with -mode={'|'.join(MODES)}")
+        _warn_unused(context, _BENCHMARK)
+        own = {option.name or "": options[option.name or ""] for option in analysis.OPTIONS}
+        analysis.run_analysis(options["benchmarks_file"], options["mcpu"], options["mtriple"], **own)
+    else:
+        _warn_unused(context, analysis.OPTIONS)
+        _benchmark(options)
+
+
+def _benchmark(options: dict[str, Any]) -> None:
+    from exegesis.cli.recording import record_tasks
+    from exegesis.isa.table import opcode
+    from exegesis.measure.selection import tasks_for_index, tasks_for_patterns
+
+    names, index = _items([options["opcode_name"] or ""]), options["opcode_index"]
+    if sum(map(bool, (names, index, snippets.is_requested(options)))) != 1:
+        raise ExegesisError("give exactly one of -opcode-name, -opcode-index, -snippets-file and -asm")
+    settings = _settings(options)
+    if names or index:
+        opcode_tasks = tasks_for_patterns(names, settings) if names else tasks_for_index(index, settings)
+        if options["ignore_invalid_sched_class"]:
+            opcode_tasks = [task for task in opcode_tasks if opcode(task.name).sched_class]
+        record_tasks(opcode_tasks, settings, options)
+    else:
+        record_tasks(snippets.tasks(options, settings), settings, options)
+
+
+def _settings(options: dict[str, Any]) -> Settings:
+    if options["x86_lbr_sample_period"]:
+        raise ExegesisError("-x86-lbr-sample-period cannot be honoured: last branch records are not used")
+    phase = "assemble-measured-code" if options["skip_measurements"] else options["benchmark_phase"]
+    dump = options["dump_object_to_disk"] not in (None, "false", "0")
+    if dump and phase == "prepare-snippet":
+        raise ExegesisError("-dump-object-to-disk needs a phase that assembles the snippet")
+    defaults = Settings()
+    settings = settings_from(
+        options,
+        mode=options["mode"],
+        cpu_name=options["mcpu"] or defaults.cpu_name,
+        triple=options["mtriple"] or defaults.triple,
+        attributes=_items(options["mattr"]),
+        phase="measure" if phase == _OLD_PHASE else phase,
+        operand_pairs=options["operand_pairs"],
+        max_configs=options["max_configs_per_opcode"],
+        seed=options["random_generator_seed"],
+        low_vector_registers=options["x86_disable_upper_sse_registers"],
+        dummy_counters=options["use_dummy_perf_counters"] or phase == _OLD_PHASE,
+        validation_counters=_validation_counters(options["validation_counter"]),
+        dump=dump,
+    )
+    if settings.executes:
+        from exegesis.run.host import host
+
+        if settings.cpu_name != host().cpu_name:
+            warn([f"the records will say {settings.cpu_name}, but they measure this {host().cpu_name}"])
+    return settings
+
+
+def _validation_counters(lists: tuple[str, ...]) -> tuple[str, ...]:
+    from exegesis.run.events import VALIDATION_EVENTS
+
+    names = tuple(dict.fromkeys(_items(lists)))
+    for name in names:
+        if name not in VALIDATION_EVENTS:
+            hint = nearest(name, VALIDATION_EVENTS) or f"; they are {', '.join(VALIDATION_EVENTS)}"
+            raise ExegesisError(f"unknown validation counter '{name}'{hint}")
+    return names
+
+
+def _items(lists: tuple[str, ...] | list[str]) -> tuple[str, ...]:
+    return tuple(item for text in lists for item in text.replace(",", " ").split())
+
+
+def _given(context: click.Context, options: list[click.Option]) -> list[str]:
+    typed = click.core.ParameterSource.COMMANDLINE
+    return [
+        option.opts[0][1:] for option in options if context.get_parameter_source(option.name or "") == typed
+    ]
+
+
+def _warn_unused(context: click.Context, options: list[click.Option]) -> None:
+    warn(f"{name} has no effect with -mode={context.params['mode']}" for name in _given(context, options))

@@ -1,0 +1,69 @@
+"""Flags that several measuring commands share, and the Settings that they give."""
+
+from typing import Any
+
+import click
+
+from exegesis.cli.arguments import Integer
+from exegesis.errors import ExegesisError
+from exegesis.measure.settings import AGGREGATIONS, CLOCKS, REPETITION_MODES, Repetition, Settings, resolve
+
+_MOST_INSTRUCTIONS = 100_000_000
+_MOST_REPEATS = 100_000
+
+
+class Shard(click.ParamType):  # type: ignore[type-arg]
+    name = "I/N"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> slice:
+        part, _, parts = value.partition("/")
+        if not (part.isdecimal() and parts.isdecimal() and int(part) <= int(parts) > 0):
+            self.fail(f"'{value}' is not I/N with I from 1 to N, such as 2/8")
+        # Counting from 0 or from 1, the N shards cover everything once.
+        return slice((int(part) - 1) % int(parts), None, int(parts))
+
+
+def choice(name: str, choices: tuple[str, ...], description: str, **more: Any) -> click.Option:
+    return click.Option([name], type=click.Choice(choices, case_sensitive=False), help=description, **more)
+
+
+def number(names: str, least: int, most: int | None, description: str, **more: Any) -> click.Option:
+    return click.Option(names.split(), type=Integer(least, most), metavar="N", help=description, **more)
+
+
+def flag(name: str, description: str, **more: Any) -> click.Option:
+    return click.Option([name], is_flag=True, help=description, **more)
+
+
+MACHINE = [
+    choice("--clock", CLOCKS, "Hardware counters where they work (auto), or this clock.", default="auto"),
+    number("--jobs", 1, None, "Measure on this many physical cores (default: all that are allowed)."),
+    number("--benchmark-process-cpu", 0, None, "Measure on this CPU only."),
+]
+
+REPETITION = [
+    number("--min-instructions --num-repetitions", 1, _MOST_INSTRUCTIONS, "Time at least N instructions."),
+    choice("--repetition-mode", REPETITION_MODES, "How the snippet is repeated."),
+    number("--loop-body-size", 0, _MOST_INSTRUCTIONS, "The fewest instructions in a loop's body."),
+    number("--benchmark-repeat-count", 1, _MOST_REPEATS, "Take exactly N readings."),
+    choice("--result-aggregation-mode", AGGREGATIONS, "How the readings become one figure."),
+]
+
+LONG_RUN = [
+    flag("--resume", "Continue the run that wrote -benchmarks-file."),
+    click.Option(["--shard"], type=Shard(), help="Measure every Nth benchmark, starting at the Ith."),
+    flag("--measurements-print-progress", "Report progress even where stderr is no terminal."),
+]
+
+
+def settings_from(options: dict[str, Any], **fields: Any) -> Settings:
+    """Resolved settings, from whichever of MACHINE and REPETITION the command has, and `fields`."""
+    from exegesis.measure.runner import choose_cpus
+
+    repetition = Repetition(*(options.get(option.name or "") for option in REPETITION))
+    if repetition.loop_body_size and (repetition.mode or "").endswith("duplicate"):
+        raise ExegesisError(f"-loop-body-size has no effect with -repetition-mode={repetition.mode}")
+    settings = resolve(Settings(clock=options["clock"], repetition=repetition, **fields))
+    if not settings.executes:
+        return settings
+    return settings._replace(cpus=choose_cpus(options["jobs"], options["benchmark_process_cpu"]))

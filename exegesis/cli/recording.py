@@ -1,0 +1,92 @@
+"""Runs tasks into a result file: sharding, resuming, progress and the closing summary."""
+
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sized
+from itertools import islice
+from typing import Any
+
+import click
+
+from exegesis.cli.progress import progress
+from exegesis.cli.summary import Summary
+from exegesis.errors import ExegesisError
+from exegesis.measure.runner import run_tasks
+from exegesis.measure.settings import Settings
+from exegesis.measure.sweep import SKIPPED_MEASUREMENT
+from exegesis.results.output import Output
+from exegesis.results.record import Record
+
+_PHASES = ("a dry run", "a measurement")
+
+
+def record_tasks(tasks: Iterable[Any], settings: Settings, options: dict[str, Any]) -> None:
+    """Tasks have a `name`, and a field `done` for the configs that need not be measured again.
+
+    A record belongs to the task named by its opcode or, if it is of a user's code, by its config.
+    """
+    path = (options.get("benchmarks_file") or ("-",))[-1] or "-"
+    shard = options["shard"] or slice(0, None, 1)
+    total = len(range(len(tasks))[shard]) if isinstance(tasks, Sized) else None
+    tasks = islice(tasks, shard.start, None, shard.step)
+    summary = Summary()
+    function = b""
+    with Output(path) as output:
+        if options["resume"]:
+            tasks = _without_done(tasks, _earlier_configs(output.resume(), settings, path, summary))
+        try:
+            with (
+                progress(
+                    total, options["measurements_print_progress"], records_on_stdout=path == "-"
+                ) as advance,
+                contextlib.closing(run_tasks(tasks, settings)) as outcomes,
+            ):
+                for outcome in outcomes:
+                    output.write(outcome.records)
+                    summary.add(outcome)
+                    function = outcome.function or function
+                    advance()
+        except KeyboardInterrupt:
+            if path != "-":
+                click.echo(f"exegesis: {path} holds every finished record; continue with -resume", err=True)
+            raise
+    if function:
+        from exegesis.cli.object_file import dump_object
+
+        dump_object(function, options["dump_object_to_disk"])
+    for line in summary.lines():
+        click.echo(line, err=True)
+    if summary.all_failed and total != 0:
+        raise ExegesisError("no benchmark gave a result")
+
+
+def _earlier_configs(
+    records: Iterable[Record], settings: Settings, path: str, summary: Summary
+) -> dict[str, Counter[str]]:
+    configs: dict[str, Counter[str]] = defaultdict(Counter)
+    for record in records:
+        details = record.details
+        differences = [("mode", record.mode, settings.mode), ("CPU", record.cpu_name, settings.cpu_name)]
+        if record.measurements and settings.mode == "uops":
+            # Counted and inferred uops have different keys.
+            differences.append(("clock", details.get("clock", "pmu"), settings.clock))
+        if not record.error or record.error == SKIPPED_MEASUREMENT:
+            measures = settings.executes and not settings.dummy_counters
+            differences.append(("phase", _PHASES[bool(record.measurements)], _PHASES[measures]))
+        for what, found, wanted in differences:
+            if found != wanted:
+                raise ExegesisError(
+                    f"cannot resume {path}: its {what} is {found}, and this run's is {wanted}"
+                )
+        configs[record.config if "source" in details else record.opcode_name][record.config] += 1
+        summary.resumed += 1
+    return configs
+
+
+def _without_done(tasks: Iterable[Any], configs: dict[str, Counter[str]]) -> Iterator[Any]:
+    for task in tasks:
+        done = frozenset(+configs.get(task.name, Counter()))
+        if done:
+            # A name that was asked for twice has a record for each time.
+            configs[task.name].subtract(done)
+        yield task._replace(done=done)

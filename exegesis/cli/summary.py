@@ -1,0 +1,75 @@
+"""The closing account of a run: results, skips and failures, by reason."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from exegesis.measure.sweep import SKIPPED_MEASUREMENT, Outcome
+
+_EXAMPLES = 3
+_MOST_REASONS = 20
+_MISSING_FEATURE = "the CPU lacks "
+_DOUBTFUL = {"upper_bound": "upper bounds", "noisy": "noisy"}
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.resumed = 0
+        self._qualities: Counter[str] = Counter()
+        self._skips: Counter[str] = Counter()
+        self._failures: Counter[str] = Counter()
+        self._examples: dict[str, list[str]] = {}
+        self._warnings: Counter[str] = Counter()
+        self._notes: list[str] = []
+
+    def add(self, outcome: Outcome) -> None:
+        if outcome.skipped:
+            lacking = outcome.skipped.startswith(_MISSING_FEATURE)
+            self._count(self._skips, "not on this CPU" if lacking else outcome.skipped, outcome.name)
+        for record in outcome.records:
+            if record.error and record.error != SKIPPED_MEASUREMENT:
+                self._count(self._failures, record.error, outcome.name)
+            else:
+                details = record.details
+                self._qualities[details.get("quality", "not measured")] += 1
+                self._notes = details.get("notes", [])
+        for warning in outcome.warnings:
+            self._count(self._warnings, warning, outcome.name)
+
+    @property
+    def all_failed(self) -> bool:
+        return not self._qualities and not self.resumed
+
+    def lines(self) -> Iterator[str]:
+        """Nothing for a single result that can be taken at its word."""
+        results = self._qualities.total()
+        doubtful = any(quality in _DOUBTFUL for quality in self._qualities)
+        if self.resumed:
+            yield f"{self.resumed:,} records kept from the earlier run"
+        if results == 1 and doubtful:
+            what = "noisy" if "noisy" in self._qualities else "an upper bound"
+            yield f"1 result, which is {what}: {'; '.join(self._notes)}".removesuffix(": ")
+        elif results > 1:
+            kinds = ", ".join(
+                f"{count:,} {_DOUBTFUL.get(name, name)}" for name, count in self._qualities.most_common()
+            )
+            yield f"{results:,} results: {kinds}"
+        for title, reasons in (
+            ("skipped", self._skips),
+            ("failed", self._failures),
+            ("with a warning", self._warnings),
+        ):
+            if reasons:
+                yield f"{reasons.total():,} {title}:"
+            for reason, count in reasons.most_common(_MOST_REASONS):
+                names = ", ".join(self._examples[reason]) + (
+                    ", ..." if count > len(self._examples[reason]) else ""
+                )
+                yield f"{count:>9,}  {reason} ({names})"
+            if len(reasons) > _MOST_REASONS:
+                yield f"           and {len(reasons) - _MOST_REASONS:,} other reasons"
+
+    def _count(self, reasons: Counter[str], reason: str, name: str) -> None:
+        reasons[reason] += 1
+        examples = self._examples.setdefault(reason, [])
+        if len(examples) < _EXAMPLES and name not in examples:
+            examples.append(name)

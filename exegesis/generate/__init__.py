@@ -1,0 +1,1 @@
+"""Turns an opcode into the snippets that measure it."""

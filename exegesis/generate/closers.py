@@ -1,0 +1,210 @@
+"""Closing instructions, which lead a result back to an input, across register files if need be."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from exegesis.generate.draft import Draft
+from exegesis.isa.build import address, vector_opcode
+from exegesis.isa.effects import MEMORY
+from exegesis.isa.instruction import Value
+from exegesis.isa.opcode import CONDITION_FLAGS
+from exegesis.isa.registers import HIGH_BYTES, REGISTERS, roots, view
+
+_CLASSES = {"gpr": "GR64", "vector": "VR128", "mask": "VK16WM", "mmx": "VR64"}
+_LESS_OR_EQUAL = 2
+_KEEP_ORDER = 0b11_10_01_00
+# Every other pair of files is joined through a general register.
+_DIRECT = {("vector", "mask"), ("mask", "vector"), ("vector", "mmx"), ("mmx", "vector")}
+_GENERAL_LOADS = {1: ("MOVZX32rm8", 32), 2: ("MOVZX32rm16", 32), 4: ("MOV32rm", 32)}
+
+
+class Closer(NamedTuple):
+    """A closing instruction, and the path through it whose latency is to be subtracted."""
+
+    opcode: str
+    path: str
+
+
+class Place(NamedTuple):
+    """Where a value is: a register, a flag, or memory at an address."""
+
+    file: str
+    name: str
+    address: int = 0
+
+
+def register_place(name: str) -> Place:
+    register = REGISTERS[name]
+    return Place(register.file, roots(name)[0] if register.file == "mask" else name)
+
+
+class Route:
+    """Emits closing instructions into a draft, and lists them."""
+
+    def __init__(self, draft: Draft, padding: int = 0) -> None:
+        self.draft = draft
+        self.closers: list[Closer] = []
+        # Instructions still to be added only to make the chain longer.
+        self.padding = padding
+
+    def lead(self, result: Place, goal: Place, keep_value: bool = False) -> None:
+        """Make `goal` depend on `result`. With `keep_value` it is a general register, and stays as it was."""
+        if result.file == MEMORY:
+            result = self._reload(result, goal, keep_value)
+            if result == goal and not self.padding:
+                return
+        if goal.file == MEMORY:
+            self._store(self._arrive(result, "gpr"), goal)
+        elif keep_value:
+            self._touch(result, goal.name)
+        else:
+            last_stop = self._arrive(result, self._files(result.file, goal.file)[-2])
+            if last_stop != goal or not self.closers:
+                self._hop(last_stop, goal)
+
+    def _files(self, start: str, end: str) -> list[str]:
+        direct = "gpr" in (start, end) or (start == end != "flags")
+        # Padding needs a register to run on.
+        if (start, end) in _DIRECT and self.draft.target.features >= _needs(start, end):
+            direct = True
+        if direct and not (self.padding and start == "flags"):
+            return [start, end]
+        return [start, "gpr", end]
+
+    def _arrive(self, place: Place, file: str) -> Place:
+        """Bring a value into a file, padding it on the way."""
+        place = self._pad(place)
+        if place.file != file:
+            for _, step in pairwise(self._files(place.file, file)):
+                place = self._pad(self._hop(place, self._temporary(step)))
+        return place
+
+    def _pad(self, place: Place) -> Place:
+        if self.padding and place.file in _CLASSES:
+            spare = self._temporary(place.file)
+            for _ in range(self.padding):
+                place = self._hop(place, spare)
+            self.padding = 0
+        return place
+
+    def _temporary(self, file: str) -> Place:
+        return Place(file, self.draft.take(_CLASSES[file]))
+
+    def _close(self, path: str, name: str, *operands: Value) -> None:
+        self.draft.emit(name, *operands)
+        self.closers.append(Closer(name, path))
+
+    def _hop(self, source: Place, goal: Place) -> Place:
+        """One instruction from one place to another. Plain moves will not do: CPUs eliminate them."""
+        vex = "" if self.draft.space == "legacy" else "V"
+        old, new = _operand(source), _operand(goal)
+        match source.file, goal.file:
+            case "gpr", "gpr":
+                bits = 16 if source.name in HIGH_BYTES else min(32, REGISTERS[source.name].bits)
+                name, width = ("MOVSX64rr32", 64) if bits == 32 else (f"MOVSX32rr{bits}", 32)
+                self._close("op1 -> op0", name, view(new, width), view(old, bits))
+                return Place("gpr", view(new, width))
+            case "gpr", "flags":
+                narrow = REGISTERS[source.name].bits == 8 and source.name not in HIGH_BYTES
+                self._close(
+                    "op0 -> CF", "CMP8ri" if narrow else "CMP32ri8", view(old, 8 if narrow else 32), 1
+                )
+            case "flags", "gpr":
+                self._close("ZF -> op0", "SETCCr", view(new, 8), _condition(source.name))
+                return Place("gpr", view(new, 8))
+            case "vector", "vector" if self.draft.opcode.element in ("f32", "f64"):
+                self._close("op1 -> op0", f"{vex}MOVDDUPrr", new, old)
+            case "vector", "vector":
+                self._close("op1 -> op0", f"{vex}PSHUFDri", new, old, _KEEP_ORDER)
+            case "mmx", "mmx":
+                self._close("op1 -> op0", "MMX_PSHUFWri", new, old, _KEEP_ORDER)
+            case "vector", "mask":
+                # Zero is at most anything, so every lane of the mask is set.
+                bits = REGISTERS[source.name].bits
+                zero = view(self.draft.constant("VR128", 0), bits)
+                name = vector_opcode("PCMPUD", "rri", "evex", bits)
+                self._close("op2 -> op0", name, new, zero, source.name, _LESS_OR_EQUAL)
+            case files:
+                self._close("op1 -> op0", _CROSSINGS[files].format(vex=vex), new, old)
+        return Place(goal.file, new)
+
+    def _touch(self, result: Place, register: str) -> None:
+        """Make a general register wait for the result, and hold its initial value afterwards."""
+        root = REGISTERS[register].root
+        if result.file != "flags" or self.padding:
+            result = self._arrive(result, "gpr")
+        if result.file == "gpr" and REGISTERS[result.name].root == root:
+            result = self._hop(result, self._temporary("gpr"))
+        if root in self.draft.written():
+            self.draft.reset(root)
+        if result.file == "flags":
+            same = self.draft.take("GR64")
+            self.draft.define(same, self.draft.initial[root][1])
+            self._close("ZF -> op0", "CMOV64rr", root, root, same, _condition(result.name))
+        else:
+            for _ in range(2):
+                self._close("op1 -> op0", "XOR64rr", root, root, view(result.name, 64))
+
+    def _reload(self, stored: Place, goal: Place, keep_value: bool) -> Place:
+        """Load what was stored. The load is part of the store-to-load time, so it is no closer."""
+        size = self.draft.opcode.memory_bytes
+        # A second pointer, because some CPUs forward for free between equal address expressions.
+        location = address(self.draft.constant("GR64", stored.address))
+        if goal.file == "vector" and size >= 4:
+            if size >= 16:
+                name, bits = vector_opcode("MOVUPS", "rm", self.draft.space, 8 * size), 8 * size
+            else:
+                name, bits = vector_opcode("MOVSS" if size == 4 else "MOVSD", "rm", self.draft.space), 128
+            self.draft.emit(name, view(goal.name, bits), *location)
+            return goal
+        if (goal.file, size) in _OTHER_LOADS:
+            self.draft.emit(_OTHER_LOADS[goal.file, size], goal.name, *location)
+            return goal
+        direct = goal.file == "gpr" and not keep_value
+        name, bits = _GENERAL_LOADS.get(size, ("MOV64rm", 64))
+        register = view(goal.name if direct else self.draft.take("GR64"), bits)
+        self.draft.emit(name, register, *location)
+        return goal if direct else Place("gpr", register)
+
+    def _store(self, value: Place, goal: Place) -> None:
+        bits = 8 * min(8, self.draft.opcode.memory_bytes)
+        pointer = self.draft.constant("GR64", goal.address)
+        self.draft.emit(f"MOV{bits}mr", *address(pointer), view(value.name, bits))
+
+
+_CROSSINGS = {
+    ("gpr", "vector"): "{vex}MOVDI2PDIrr",
+    ("vector", "gpr"): "{vex}MOVPDI2DIrr",
+    ("gpr", "mmx"): "MMX_MOVD64rr",
+    ("mmx", "gpr"): "MMX_MOVD64grr",
+    ("gpr", "mask"): "KMOVWkr",
+    ("mask", "gpr"): "KMOVWrk",
+    ("mask", "mask"): "KMOVWkk",
+    ("mask", "vector"): "VPMOVM2DZ128rk",
+    ("vector", "mmx"): "MMX_MOVDQ2Qrr",
+    ("mmx", "vector"): "MMX_MOVQ2DQrr",
+}
+_OTHER_LOADS = {
+    ("mmx", 4): "MMX_MOVD64rm",
+    ("mmx", 8): "MMX_MOVQ64rm",
+    ("mask", 2): "KMOVWkm",
+    ("mask", 4): "KMOVWkm",
+    ("mask", 8): "KMOVWkm",
+}
+
+
+def _needs(start: str, end: str) -> set[str]:
+    return {"avx512dq", "avx512vl"} if "mask" in (start, end) else set()
+
+
+def _operand(place: Place) -> str:
+    """The view of a register that closing instructions use."""
+    return (
+        view(place.name, 32 if place.file == "gpr" else 128)
+        if place.file in ("gpr", "vector")
+        else place.name
+    )
+
+
+def _condition(flag: str) -> int:
+    return CONDITION_FLAGS.index(frozenset({flag}))

@@ -1,0 +1,157 @@
+"""Blocks of independent copies, for throughput and uops.
+
+imul rax, rcx; imul rdx, rcx; ...             each copy has a result register of its own
+add [rax], ecx; add [rax + 4], ecx; ...       or a memory location of its own
+mul rcx; mov eax, 1                           a breaker follows where the register is fixed
+"""
+
+from typing import NamedTuple
+
+from exegesis.generate import branches, values, x87
+from exegesis.generate.draft import Assignment, Draft, Target
+from exegesis.generate.paths import consumed_mask, file_of, modifies_memory, outputs
+from exegesis.generate.serial import share_sources
+from exegesis.generate.variants import DEFAULT, Variant, is_data_dependent
+from exegesis.isa.build import encode_all, move_immediate
+from exegesis.isa.effects import STATUS_FLAGS, effects
+from exegesis.isa.instruction import Instruction
+from exegesis.isa.opcode import Opcode
+from exegesis.isa.registers import REGISTERS
+from exegesis.snippet import Snippet
+
+# Enough copies that latency over their number is below any throughput.
+_MOST_COPIES = 16
+# Memory has the longest round trip, and no shortage of locations.
+_MODIFIED_LOCATIONS = 32
+_ACCESSED_LOCATIONS = 8
+_CACHE_LINE = 64
+# A chain through the flags this short overlaps with the next, and needs few breakers.
+_FLAG_CHAIN = 4
+
+
+class Block(NamedTuple):
+    snippet: Snippet
+    # How many chains through result registers run side by side; 0 if no copy reads its own result.
+    chains: int = 0
+    # False if the other instructions cannot run without the opcode, or cannot be repeated.
+    separable: bool = True
+
+
+def block(
+    opcode: Opcode,
+    target: Target,
+    variant: Variant = DEFAULT,
+    breaker_repeats: int = 1,
+    most_copies: int = _MODIFIED_LOCATIONS,
+) -> Block:
+    """Build independent copies. More breakers, or fewer copies, show what limits the rate."""
+    draft = Draft(opcode, variant, target)
+    if branches.is_taken(opcode):
+        return Block(branches.taken(draft), separable=not opcode.traits & {"call", "return", "indirect"})
+    if "x87" in opcode.traits and x87.uses_stack(draft):
+        return _x87_block(draft, breaker_repeats)
+    if "branch" in opcode.traits:
+        branches.make_untaken(draft)
+
+    copies = _assign_copies(draft, most_copies)
+    for number, registers in enumerate(copies):
+        instruction = draft.emit_opcode(registers, number * _stride(opcode))
+        ends_flag_chain = (number + 1) % _FLAG_CHAIN == 0 or number == len(copies) - 1
+        for _ in range(breaker_repeats):
+            for root in _fixed_dependencies(instruction, registers):
+                draft.reset(root)
+            if ends_flag_chain and _chains_through_flags(instruction):
+                draft.reset_flags()
+    # The stack engine renames RSP, so pushes and pops only need to be kept in range.
+    rewind = encode_all([move_immediate("RSP", values.STACK)]) if "stack" in opcode.traits else b""
+    reads, writes, _ = effects(draft.instructions[0])
+    own = {REGISTERS[copies[0][position]].root for position in _results(opcode)}
+    return Block(draft.snippet(len(copies), rewind), len(copies) if own & reads & writes else 0)
+
+
+def _x87_block(draft: Draft, breaker_repeats: int) -> Block:
+    if x87.rotates(draft):
+        x87.emit_rotation(draft, breaker_repeats)
+        return Block(draft.snippet(x87.ROTATING_SLOTS))
+    draft.emit_opcode(draft.assign(draft.register_positions()))
+    x87.restore(draft, breaker_repeats)
+    return Block(draft.snippet(1), separable=not draft.opcode.x87_stack_change)
+
+
+def _results(opcode: Opcode) -> list[int]:
+    return [end.position for end in outputs(opcode) if end.position is not None]
+
+
+def _assign_copies(draft: Draft, most_copies: int) -> list[Assignment]:
+    """The registers of each copy: results differ, and all copies share the sources."""
+    opcode, results = draft.opcode, _results(draft.opcode)
+    if opcode.flags_read & STATUS_FLAGS:
+        # A loop that must keep the flags counts best in RCX.
+        draft.taken.add("RCX")
+    tests_flags = opcode.flags_read & STATUS_FLAGS or "keeps_flags_if_zero" in opcode.traits
+    if tests_flags and opcode.flags_written | opcode.flags_clobbered:
+        # The register of the flags' breaker.
+        draft.constant("GR32", 0)
+    positions = draft.register_positions()
+    sets = [draft.assign(positions)]
+    shared = {position: name for position, name in sets[0].items() if position not in results}
+    # One register stays free, for the constant that restores a gather's mask.
+    needed = len(results) + (consumed_mask(opcode) is not None)
+    classes = [opcode.operands[position].reg_class or "" for position in results]
+    room = (
+        min((len(draft.free(reg_class)) - needed) // len(results) + 1 for reg_class in classes)
+        if results
+        else 0
+    )
+    sets += [draft.assign(positions, shared) for _ in range(min(room, _MOST_COPIES - 1, most_copies - 1))]
+    if draft.variant.same_register:
+        sets = [share_sources(draft, registers) for registers in sets]
+    elif not is_data_dependent(opcode):
+        _zero_accumulators(draft, sets)
+
+    wanted = len(sets)
+    if _stride(opcode) and modifies_memory(opcode):
+        wanted = _MODIFIED_LOCATIONS
+    elif not results and (_stride(opcode) or opcode.flags_read):
+        wanted = _ACCESSED_LOCATIONS
+    return sets * max(1, min(wanted, most_copies) // len(sets))
+
+
+def _zero_accumulators(draft: Draft, sets: list[Assignment]) -> None:
+    """Any value will do for a vector that is both read and written, and zero keeps the record short."""
+    results = _results(draft.opcode)
+    for position, operand in enumerate(draft.opcode.operands):
+        if (operand.tied_to in results or operand.is_also_read) and file_of(
+            draft.opcode, position
+        ) == "vector":
+            for registers in sets:
+                draft.define(registers[position], 0)
+
+
+def _stride(opcode: Opcode) -> int:
+    """How far apart the copies' memory operands lie; 0 if they all use one address."""
+    explicit = any(operand.kind in ("disp", "moffs") for operand in opcode.operands)
+    if not explicit or not 0 < opcode.memory_bytes <= _CACHE_LINE or opcode.memory_bytes.bit_count() > 1:
+        return 0
+    # Narrow stores into one word can hold up each other's loads.
+    return max(8, opcode.memory_bytes)
+
+
+def _fixed_dependencies(instruction: Instruction, registers: Assignment) -> list[str]:
+    """The registers that every copy both reads and writes."""
+    opcode = instruction.opcode
+    mask = consumed_mask(opcode)
+    if mask is not None:
+        return [REGISTERS[registers[mask]].root]
+    if not opcode.implicit_writes:
+        return []
+    reads, writes, _ = effects(instruction)
+    implicit = {REGISTERS[name].root for name in opcode.implicit_writes if REGISTERS[name].file == "gpr"}
+    return sorted(implicit & reads & writes - {"RSP"})
+
+
+def _chains_through_flags(instruction: Instruction) -> bool:
+    reads, writes, clobbers = effects(instruction)
+    return (
+        bool(reads & (writes | clobbers) & STATUS_FLAGS) or "keeps_flags_if_zero" in instruction.opcode.traits
+    )

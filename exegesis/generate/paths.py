@@ -1,0 +1,160 @@
+"""An opcode's inputs and outputs, and the paths between them that have a latency."""
+
+from typing import NamedTuple
+
+from exegesis.generate.variants import DEFAULT, Variant
+from exegesis.isa.effects import MEMORY, STATUS_FLAGS
+from exegesis.isa.opcode import CONDITION_FLAGS, Opcode
+from exegesis.isa.registers import REGISTERS, register_class
+
+_DATA_FILES = ("gpr", "vector", "mmx", "x87")
+# CPUs rename CF apart from the other five flags, and these can be read back by a condition.
+_FLAG_GROUPS = (("CF",), ("ZF", "OF", "SF", "PF"))
+_FORWARDED_SIZES = (1, 2, 4, 8, 10, 16, 32, 64)
+# Past this many implicit registers an instruction moves whole state, not operands.
+_MOST_IMPLICIT_OPERANDS = 4
+_IMPLICIT_POINTERS = {
+    "clzero": "RAX",
+    "enter": "RBP",
+    "leave": "RBP",
+    "maskmovdqu": "RDI",
+    "maskmovq": "RDI",
+    "vmaskmovdqu": "RDI",
+    "xlatb": "RBX",
+}
+# Their register operand is the address of the store.
+_EXPLICIT_POINTERS = ("movdir64b",)
+# These only move the top of the x87 stack or change its tags.
+X87_BOOKKEEPING = ("fdecstp", "fincstp", "ffree", "ffreep")
+
+
+class End(NamedTuple):
+    """One end of a path."""
+
+    label: str
+    # A register file, 'flags' or 'mem'.
+    file: str
+    # An explicit operand's position, or else an implicit operand's register.
+    position: int | None = None
+    register: str | None = None
+    is_address: bool = False
+
+
+class Path(NamedTuple):
+    source: End
+    target: End
+
+    def __str__(self) -> str:
+        return f"{self.source.label} -> {self.target.label}"
+
+
+def all_paths(opcode: Opcode, variant: Variant = DEFAULT) -> list[Path]:
+    targets = outputs(opcode)
+    return [Path(source, target) for source in inputs(opcode, variant) for target in targets]
+
+
+def default_paths(opcode: Opcode, variant: Variant = DEFAULT) -> list[Path]:
+    """The paths of which the longest is what a scheduling model calls the latency."""
+    sources, targets = inputs(opcode, variant), outputs(opcode)
+    data = [end for end in sources if end.file in _DATA_FILES and not end.is_address]
+    # RDI is where a string instruction stores, so it comes last.
+    addresses = sorted(
+        (end for end in sources if end.is_address), key=lambda end: end.label in ("RDI", "EDI")
+    )
+    # A gather's result can be its next index with nothing in between. Otherwise the base serves.
+    address = [end for end in addresses if end.file == "vector"] or addresses[:1]
+    masks = [end for end in sources if end.file == "mask"]
+    flags = [end for end in sources if end.file == "flags"]
+    chosen_sources = (address if opcode.may_load else []) or data or masks or flags or address
+
+    results = [end for end in targets if end.file in _DATA_FILES and not _is_cursor(opcode, end)]
+    for file in (MEMORY, "mask", "flags"):
+        results = results or [end for end in targets if end.file == file][:1]
+    if results and results[0].file == MEMORY and results[0] in sources:
+        # Forwarded data need not wait for its address, so only this path gives the store-to-load time.
+        chosen_sources = results
+    return [Path(source, target) for source in chosen_sources for target in results or targets]
+
+
+def inputs(opcode: Opcode, variant: Variant = DEFAULT) -> list[End]:
+    if _moves_no_operands(opcode):
+        return []
+    ends = []
+    accesses = opcode.may_load or opcode.may_store
+    for position, operand in enumerate(opcode.operands):
+        if operand.kind == "reg" and not operand.is_def:
+            pointer = opcode.mnemonic in _EXPLICIT_POINTERS
+            ends.append(End(f"op{position}", file_of(opcode, position), position, is_address=pointer))
+        elif operand.kind in ("base", "index") and (
+            accesses or getattr(variant.shape, f"has_{operand.kind}")
+        ):
+            ends.append(End(operand.kind, file_of(opcode, position), position, is_address=accesses))
+    pointers = implicit_pointers(opcode)
+    ends += [_implicit(name, REGISTERS[name].root in pointers) for name in opcode.implicit_reads]
+    conditional = any(operand.kind == "cond" for operand in opcode.operands)
+    ends += _flag_ends(CONDITION_FLAGS[variant.condition] if conditional else opcode.flags_read)
+    if modifies_memory(opcode) and opcode.memory_bytes in _FORWARDED_SIZES:
+        ends.append(End(MEMORY, MEMORY))
+    return [end for end in ends if end.file not in ("segment", "control")]
+
+
+def outputs(opcode: Opcode) -> list[End]:
+    if _moves_no_operands(opcode):
+        return []
+    ends = [
+        End(f"op{position}", file_of(opcode, position), position)
+        for position, operand in enumerate(opcode.operands)
+        if (operand.is_def or operand.is_modified) and position != consumed_mask(opcode)
+    ]
+    ends += [_implicit(name) for name in opcode.implicit_writes if REGISTERS[name].root != "RSP"]
+    ends += _flag_ends(opcode.flags_written)
+    if opcode.may_store and opcode.memory_bytes in _FORWARDED_SIZES and "call" not in opcode.traits:
+        ends.append(End(MEMORY, MEMORY))
+    return ends
+
+
+def file_of(opcode: Opcode, position: int) -> str:
+    return REGISTERS[register_class(opcode.operands[position].reg_class or "")[0]].file
+
+
+def implicit_pointers(opcode: Opcode) -> set[str]:
+    """The implicit registers that hold addresses."""
+    pointers = {"RSP", _IMPLICIT_POINTERS.get(opcode.mnemonic, "RSP")}
+    return pointers | {"RSI", "RDI"} if "string" in opcode.traits else pointers
+
+
+def modifies_memory(opcode: Opcode) -> bool:
+    """True if it loads and stores one location."""
+    two_locations = opcode.traits & {"string", "stack"} or opcode.mnemonic in _EXPLICIT_POINTERS
+    return opcode.may_load and opcode.may_store and not two_locations
+
+
+def has_vector_index(opcode: Opcode) -> bool:
+    address = opcode.encoding.layout.address
+    return address is not None and file_of(opcode, address + 2) == "vector"
+
+
+def consumed_mask(opcode: Opcode) -> int | None:
+    """The position of the mask that a gather or scatter clears as it goes."""
+    if not has_vector_index(opcode):
+        return None
+    return max((position for position, operand in enumerate(opcode.operands) if operand.is_def), default=None)
+
+
+def _moves_no_operands(opcode: Opcode) -> bool:
+    most = max(len(opcode.implicit_reads), len(opcode.implicit_writes))
+    return most > _MOST_IMPLICIT_OPERANDS or opcode.mnemonic in X87_BOOKKEEPING
+
+
+def _is_cursor(opcode: Opcode, end: End) -> bool:
+    """A string instruction's pointers and count are bookkeeping, not its result."""
+    return "string" in opcode.traits and REGISTERS[end.register or "RAX"].root != "RAX"
+
+
+def _implicit(name: str, is_address: bool = False) -> End:
+    return End(name, REGISTERS[name].file, register=name, is_address=is_address)
+
+
+def _flag_ends(flags: frozenset[str]) -> list[End]:
+    present = [[flag for flag in group if flag in flags & STATUS_FLAGS] for group in _FLAG_GROUPS]
+    return [End(group[0], "flags") for group in present if group]

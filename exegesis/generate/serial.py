@@ -1,0 +1,169 @@
+"""Serial chains, in which each copy of an opcode waits for the one before along one path.
+
+add eax, ecx                                  the result is the next input
+add eax, ecx; mov ecx, 1; add ecx, eax; ...   two copies swap registers
+cmp rax, rcx; setb al                         closing instructions lead the result back
+"""
+
+import re
+from typing import NamedTuple
+
+from exegesis.generate import values, x87
+from exegesis.generate.closers import Closer, Place, Route, register_place
+from exegesis.generate.draft import Assignment, Draft, Target
+from exegesis.generate.paths import End, Path, implicit_pointers, modifies_memory
+from exegesis.generate.variants import DEFAULT, Variant, twin_sources
+from exegesis.isa.effects import MEMORY, STATUS_FLAGS, effects
+from exegesis.isa.instruction import Instruction
+from exegesis.isa.opcode import Opcode
+from exegesis.isa.registers import REGISTERS, roots
+from exegesis.snippet import Snippet
+
+# Some CPUs eliminate these only between two different registers.
+_ELIMINABLE = re.compile(r"v?mov(zx|[au]p[sd]|dq[au]\d*)?")
+
+
+class Chain(NamedTuple):
+    snippet: Snippet
+    path: Path
+    # The closing instructions of one repetition.
+    closers: tuple[Closer, ...] = ()
+    # False if the chain has other instructions on it, whose cost is not known and may be nothing.
+    separable: bool = True
+
+
+def chain(opcode: Opcode, path: Path, target: Target, variant: Variant = DEFAULT, padding: int = 0) -> Chain:
+    """Build the chain through `path`, made longer by `padding` extra closing instructions."""
+    draft = Draft(opcode, variant, target)
+    route = Route(draft, padding)
+    registers = draft.assign(draft.register_positions(with_index=path.source.label == "index"))
+    if variant.same_register:
+        registers = share_sources(draft, registers)
+    if "x87" in opcode.traits:
+        instruction = draft.emit_opcode(registers)
+        separable = x87.close(route, path, *(_place(draft, registers, end) for end in path))
+        _cut_other_paths(draft, instruction, _place(draft, registers, path.source))
+        return Chain(draft.snippet(1), path, tuple(route.closers), separable)
+
+    keep_value = values.must_keep_value(opcode, path.source)
+    copies = None if keep_value or padding else _without_closers(draft, registers, path)
+    for copy in copies or [registers]:
+        instruction = draft.emit_opcode(copy)
+        source = _place(draft, copy, path.source)
+        if not copies:
+            route.lead(_place(draft, copy, path.target), source, keep_value)
+    if copies and len(copies) == 2:
+        _interleave_cuts(draft, copies, path)
+    else:
+        _cut_other_paths(draft, instruction, source)
+    return Chain(draft.snippet(len(copies or [registers])), path, tuple(route.closers))
+
+
+def share_sources(draft: Draft, registers: Assignment) -> Assignment:
+    """Make all sources, and the results tied to them, name one register."""
+    twins = twin_sources(draft.opcode)
+    tied = [draft.opcode.operands[position].tied_to for position in twins]
+    shared = [*twins, *(position for position in tied if position is not None)]
+    return registers | {position: draft.in_class(position, registers[twins[0]]) for position in shared}
+
+
+def _without_closers(draft: Draft, registers: Assignment, path: Path) -> list[Assignment] | None:
+    """The registers of one or two copies that feed each other, or None if the opcode cannot feed itself."""
+    opcode, (source, target) = draft.opcode, path
+    if source.file != target.file:
+        return None
+    if source.file == MEMORY:
+        # Two pointers, because some CPUs forward for free between equal address expressions.
+        base = opcode.encoding.layout.address or 0
+        return [registers, registers | {base: draft.take("GR64")}]
+    if source.file == "flags":
+        return [registers] if (source.label == "CF") == (target.label == "CF") else None
+    old, new = (_register(registers, end) for end in path)
+    if roots(old) == roots(new):
+        return [registers]
+    if len(roots(new)) > 1 or _is_written(opcode, source):
+        return None
+    alone = not _is_read(opcode, target) and "distinct_registers" not in opcode.traits
+    if source.position is None or target.position is None:
+        # The implicit register can serve as the explicit operand too.
+        return (
+            [_renamed(draft, registers, {new: old} if target.position is not None else {old: new})]
+            if alone and (source.position, target.position) != (None, None)
+            else None
+        )
+    if alone and not _ELIMINABLE.fullmatch(opcode.mnemonic):
+        return [_renamed(draft, registers, {new: old})]
+    return [registers, _renamed(draft, registers, {old: new, new: old})]
+
+
+def _renamed(draft: Draft, registers: Assignment, changes: dict[str, str]) -> Assignment:
+    by_root = {REGISTERS[old].root: new for old, new in changes.items()}
+    return {
+        position: draft.in_class(position, by_root[root])
+        if (root := REGISTERS[name].root) in by_root
+        else name
+        for position, name in registers.items()
+    }
+
+
+def _is_written(opcode: Opcode, end: End) -> bool:
+    if end.position is not None:
+        return opcode.operands[end.position].tied_to is not None or opcode.operands[end.position].is_modified
+    return _overlaps(end, opcode.implicit_writes)
+
+
+def _is_read(opcode: Opcode, end: End) -> bool:
+    if end.position is not None:
+        tied = any(operand.tied_to == end.position for operand in opcode.operands)
+        return tied or opcode.operands[end.position].is_modified
+    return _overlaps(end, opcode.implicit_reads)
+
+
+def _overlaps(end: End, names: tuple[str, ...]) -> bool:
+    return any(roots(name) == roots(end.register or "") for name in names)
+
+
+def _register(registers: Assignment, end: End) -> str:
+    return end.register or registers[end.position or 0]
+
+
+def _place(draft: Draft, registers: Assignment, end: End) -> Place:
+    if end.file == "flags":
+        return Place("flags", end.label)
+    if end.file == MEMORY:
+        return Place(MEMORY, MEMORY, _stored_address(draft.opcode))
+    return register_place(_register(registers, end))
+
+
+def _stored_address(opcode: Opcode) -> int:
+    if opcode.mnemonic.startswith(("push", "enter")):
+        return values.STACK - opcode.memory_bytes
+    if "RDI" in implicit_pointers(opcode) or opcode.mnemonic == "movdir64b":
+        return values.DESTINATION
+    return values.DATA
+
+
+def _interleave_cuts(draft: Draft, copies: list[Assignment], path: Path) -> None:
+    """Before each of two copies runs again, cut all that it would inherit but the path's source."""
+    first, second = draft.instructions
+    draft.instructions = [first]
+    written = effects(first).writes | effects(second).writes
+    for instruction, registers in ((second, copies[1]), (first, copies[0])):
+        _cut_other_paths(draft, instruction, _place(draft, registers, path.source), written)
+        if instruction is second:
+            draft.instructions.append(second)
+
+
+def _cut_other_paths(
+    draft: Draft, reader: Instruction, source: Place, written: frozenset[str] | None = None
+) -> None:
+    """Reset each input of `reader` that the snippet changes, except the source of the path."""
+    stale = effects(reader).reads & (draft.written() if written is None else written)
+    kept = () if source.file in ("flags", MEMORY) else roots(source.name)
+    for root in sorted(stale - STATUS_FLAGS - {MEMORY, "DF", *kept}):
+        if REGISTERS[root].file != "x87":
+            draft.reset(root)
+    if source.file != "flags" and (stale & STATUS_FLAGS or "keeps_flags_if_zero" in reader.opcode.traits):
+        draft.reset_flags()
+    if source.file != MEMORY and MEMORY in stale and modifies_memory(reader.opcode):
+        draft.reset_memory()

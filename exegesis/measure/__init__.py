@@ -1,0 +1,1 @@
+"""Experiments and estimates: from snippets to records."""

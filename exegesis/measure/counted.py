@@ -1,0 +1,118 @@
+"""Counts of hardware events for one repetition of a snippet: uops, ports and validation counters."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+
+from exegesis.errors import ExegesisError
+from exegesis.isa.build import encode_all
+from exegesis.measure.bench import Bench
+from exegesis.measure.finding import Finding
+from exegesis.measure.settings import DEFAULT_MIN_INSTRUCTIONS, Settings
+from exegesis.results.record import UOPS_KEY, Measurement
+from exegesis.run.arena import BenchmarkError
+from exegesis.run.clocks import CounterGroup
+from exegesis.run.events import VALIDATION_EVENTS, Events
+from exegesis.run.perf import Event
+from exegesis.snippet import Snippet
+
+# Some cores have four counters to a thread, and the kernel's watchdog holds one.
+_GROUP_SIZE = 3
+_BODY = 100
+_ROUNDS = 9
+_ATTEMPTS = 5
+
+
+def count_events(
+    bench: Bench, snippet: Snippet, events: Sequence[Event], instructions: int
+) -> dict[Event, list[float]]:
+    """Each event's counts for one repetition, in rising order, over runs of at least this many instructions.
+
+    Two loops differ only in the length of their body, so the frame and the loop's own branch cancel.
+    """
+    frame = bench.frame(snippet)
+    body = math.ceil(_BODY / max(1, len(snippet.instructions)))
+    iterations = math.ceil(instructions / _BODY)
+    schedule = [(bench.arena.load(frame.kernel(copies * body)), iterations) for copies in (1, 2)]
+    counts = {}
+    for start in range(0, len(events), _GROUP_SIZE):
+        group = events[start : start + _GROUP_SIZE]
+        for event, runs in zip(group, _count_group(bench, group, schedule), strict=True):
+            baseline = sorted(runs[::2])[_ROUNDS // 2]
+            counts[event] = sorted(max(0, run - baseline) / (body * iterations) for run in runs[1::2])
+    return counts
+
+
+def _count_group(bench: Bench, events: Sequence[Event], schedule: list[tuple[int, int]]) -> list[list[int]]:
+    try:
+        group = CounterGroup("pmu", events)
+    except OSError as error:
+        raise ExegesisError(f"cannot open this CPU's counters: {error.strerror}") from None
+    with contextlib.closing(group):
+        for _ in range(_ATTEMPTS):
+            samples = bench.arena.sample(group, schedule, 1 + _ROUNDS)[len(schedule) * group.words :]
+            counts = [group.counts(samples, index) for index in range(len(events))]
+            if all(counts):
+                return [runs for runs in counts if runs]
+    raise BenchmarkError("other programs keep the hardware counters busy")
+
+
+def count_uops(
+    bench: Bench, snippet: Snippet, keys: Events, settings: Settings, separable: bool = True
+) -> Finding:
+    """Count under each key, less the counts of the instructions that are not under test."""
+    events = list(dict.fromkeys(event for group in keys.values() for event in group))
+    instructions = settings.repetition.min_instructions or DEFAULT_MIN_INSTRUCTIONS
+
+    def per_key(code: Snippet) -> dict[str, list[float]]:
+        counts = count_events(bench, code, events, instructions)
+        return {
+            key: [sum(run) for run in zip(*map(counts.__getitem__, group), strict=True)]
+            for key, group in keys.items()
+        }
+
+    whole = per_key(snippet)
+    if not whole[UOPS_KEY][-1]:
+        raise BenchmarkError("the uop counter stays at zero")
+    under_test = snippet.instructions[0].opcode
+    others = tuple(other for other in snippet.instructions if other.opcode is not under_test)
+    subtract = (
+        separable
+        and 0 < len(others) == len(snippet.instructions) - snippet.copies
+        and not under_test.traits & {"branch"}
+    )
+    rest = per_key(snippet._replace(instructions=others, code=encode_all(others))) if subtract else {}
+
+    def own(key: str, rank: int) -> float:
+        less = rest[key][_ROUNDS // 2] if rest else 0
+        return round(max(0.0, whole[key][rank] - less) / snippet.copies, 4)
+
+    measurements = tuple(
+        Measurement(key, own(key, _ROUNDS // 2), round(whole[key][_ROUNDS // 2], 4), {}) for key in keys
+    )
+    low, high = own(UOPS_KEY, 1), own(UOPS_KEY, -2)
+    quality = (
+        "noisy"
+        if high - low > 0.1 * high
+        else "derived"
+        if rest
+        else "measured"
+        if separable
+        else "upper_bound"
+    )
+    return Finding(snippet, measurements, {"quality": quality, "interval": [low if separable else 0.0, high]})
+
+
+def with_validation(bench: Bench, finding: Finding, settings: Settings) -> Finding:
+    """Add the validation counters, as totals for a run of `min_instructions`."""
+    events = [VALIDATION_EVENTS[name] for name in settings.validation_counters]
+    instructions = settings.repetition.min_instructions or DEFAULT_MIN_INSTRUCTIONS
+    counts = count_events(bench, finding.snippet, events, instructions)
+    repetitions = math.ceil(instructions / max(1, len(finding.snippet.instructions)))
+    totals = {
+        name: round(counts[event][_ROUNDS // 2] * repetitions)
+        for name, event in zip(settings.validation_counters, events, strict=True)
+    }
+    return finding._replace(
+        measurements=tuple(entry._replace(validation_counters=totals) for entry in finding.measurements)
+    )

@@ -1,0 +1,165 @@
+"""Latency: time a chain, and take away what its closing instructions cost."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from exegesis.generate import parallel, paths, serial
+from exegesis.generate.closers import Closer
+from exegesis.generate.draft import Target
+from exegesis.generate.paths import Path
+from exegesis.generate.serial import Chain
+from exegesis.generate.variants import Variant
+from exegesis.isa.build import build, encode_all
+from exegesis.isa.opcode import Opcode
+from exegesis.isa.table import opcode as opcode_named
+from exegesis.measure.bench import Bench
+from exegesis.measure.finding import Finding, time_snippet, timed_finding
+from exegesis.measure.settings import Repetition, Settings
+from exegesis.snippet import Snippet
+
+# Figures within this share of each other are taken to be the same.
+_SAME = 0.1
+_MOST_PADDING = 200
+_CLOSER_ATTEMPTS = 4
+# Bursts this short never fill a scheduler.
+_BURSTS = (6, 22)
+_SIMPLE_VECTOR_OPERATION = Closer("PSHUFDri", "op1 -> op0")
+
+
+class Cost(NamedTuple):
+    """The latency of a closing instruction. Where it cannot be separated, `cycles` is the least possible."""
+
+    cycles: float
+    low: float
+    high: float
+    known: bool
+
+
+def measure_latency(
+    bench: Bench, opcode: Opcode, candidates: Sequence[Path], variant: Variant, settings: Settings
+) -> Finding:
+    """The latency of the longest of these paths; the first, of those that cannot be told apart."""
+    chains = [serial.chain(opcode, path, settings.target, variant) for path in candidates]
+    findings = [_measure_chain(bench, chain, settings.repetition) for chain in chains]
+    longest = max(map(_value, findings))
+    chain, finding = next(
+        pair for pair in zip(chains, findings, strict=True) if pair[1].info["interval"][1] >= longest
+    )
+    # A disturbed path might be the longest.
+    finding = next(
+        (other for other in findings if other.is_noisy and other.info["interval"][1] > (1 + _SAME) * longest),
+        finding,
+    )
+    if finding.is_noisy:
+        return finding
+
+    cycles = (finding.measurements[0].per_snippet_value or 0) / chain.snippet.copies
+    if cycles < (1 + 2 * _SAME) * _rough_throughput(bench, opcode, variant, settings.target):
+        return _lengthened(bench, chain, finding, variant, settings)
+    if not chain.closers and chain.path.target.file in ("vector", "mmx"):
+        return _with_burst(bench, finding)
+    return finding
+
+
+def _value(finding: Finding) -> float:
+    return min(measurement.value for measurement in finding.measurements)
+
+
+def _measure_chain(bench: Bench, chain: Chain, repetition: Repetition) -> Finding:
+    costs = [_cost(bench, closer) for closer in chain.closers]
+    timing = time_snippet(bench, chain.snippet, repetition, is_chain=True)
+    closing, least, greatest = (sum(cost[field] for cost in costs) for field in range(3))
+    unknown = sorted(
+        {closer.opcode for closer, cost in zip(chain.closers, costs, strict=True) if not cost.known}
+    )
+    notes = []
+    if unknown:
+        notes.append(
+            f"the latency of {' and '.join(unknown)} cannot be separated, so one cycle is subtracted for each"
+        )
+    if not chain.separable:
+        notes.append("includes exchanges on the x87 stack")
+    return timed_finding(
+        "latency",
+        chain.snippet,
+        timing,
+        "upper_bound" if notes else "derived" if costs else "measured",
+        (closing, least, greatest),
+        path=str(chain.path),
+        closing=round(closing, 3),
+        notes=notes,
+    )
+
+
+def _cost(bench: Bench, closer: Closer) -> Cost:
+    """Measure a closing instruction by its own chain, once for each worker."""
+    if closer in bench.known:
+        cost: Cost = bench.known[closer]
+        return cost
+    opcode = opcode_named(closer.opcode)
+    path = next(path for path in paths.all_paths(opcode) if str(path) == closer.path)
+    chain = serial.chain(opcode, path, Target(bench.features))
+    # Many results rest on this one, so it is the median of several.
+    attempts = sorted(bench.time(chain.snippet, is_chain=True) for _ in range(_CLOSER_ATTEMPTS))
+    trusted = [attempt for attempt in attempts if attempt.trusted]
+    total = (trusted or attempts)[(len(trusted) - 1) // 2 if trusted else 0]
+    others = len(chain.closers)
+    if not trusted:
+        return Cost(1, 1, total.high, known=False)
+    # Nothing crosses register files in under a cycle, so in a round trip that short each takes the same.
+    if not others or total.cycles < (1 + _SAME) * (1 + others):
+        parts = len(chain.closers) + chain.snippet.copies
+        cost = Cost(total.cycles / parts, total.low / parts, total.high / parts, known=True)
+    else:
+        cost = Cost(1, 1, total.high - others, known=False)
+    bench.known[closer] = cost
+    return cost
+
+
+def _rough_throughput(bench: Bench, opcode: Opcode, variant: Variant, target: Target) -> float:
+    """Remembered for the opcode's other paths."""
+    key, cycles = bench.known.get("throughput", (None, 0.0))
+    if key != (opcode, variant):
+        snippet = parallel.block(opcode, target, variant, most_copies=8).snippet
+        cycles = bench.time(snippet, rough=True).cycles / snippet.copies
+        bench.known["throughput"] = ((opcode, variant), cycles)
+    return float(cycles)
+
+
+def _lengthened(
+    bench: Bench, chain: Chain, finding: Finding, variant: Variant, settings: Settings
+) -> Finding:
+    """A chain no slower than independent copies may only show the throughput. Pad it until it must wait."""
+    padding = math.ceil(1.5 * (finding.measurements[0].per_snippet_value or 0)) + 1
+    opcode = chain.snippet.instructions[0].opcode
+    if padding <= _MOST_PADDING:
+        padded = serial.chain(opcode, chain.path, settings.target, variant, padding)
+        if len(padded.closers) >= padding:
+            longer = _measure_chain(bench, padded, settings.repetition)
+            return longer if longer.info["interval"][1] < (1 - _SAME) * _value(finding) else finding
+    notes = [*finding.info.get("notes", ()), "independent copies are no faster than this chain"]
+    bound = {
+        "quality": "upper_bound",
+        "interval": [0.0, finding.info["interval"][1]],
+        "limited_by": "throughput",
+    }
+    return finding._replace(info={**finding.info, **bound, "notes": notes})
+
+
+def _with_burst(bench: Bench, finding: Finding) -> Finding:
+    """On some CPUs a full scheduler delays one-cycle vector operations. Add what short bursts take."""
+    sustained = _cost(bench, _SIMPLE_VECTOR_OPERATION).cycles
+    if sustained < 1 + 2 * _SAME or abs(_value(finding) - sustained) > _SAME * sustained:
+        return finding
+    short, long = (bench.time(_burst(finding.snippet, length), rough=True).cycles for length in _BURSTS)
+    burst = (long - short) / (_BURSTS[1] - _BURSTS[0])
+    if not 0 < burst < (1 - 3 * _SAME) * _value(finding):
+        return finding
+    return finding._replace(info={**finding.info, "burst": round(burst, 2)})
+
+
+def _burst(snippet: Snippet, length: int) -> Snippet:
+    """This many copies, then a fence that lets the scheduler drain."""
+    instructions = (*snippet.instructions * (length // snippet.copies), build("LFENCE"))
+    return snippet._replace(instructions=instructions, code=encode_all(instructions))

@@ -1,0 +1,116 @@
+"""The benchmark function around a snippet: set-up, two clock readings and the loop between them."""
+
+from typing import NamedTuple
+
+from exegesis.isa.build import address, build, encode_all
+from exegesis.isa.effects import STATUS_FLAGS, effects
+from exegesis.isa.instruction import Instruction
+from exegesis.isa.registers import REGISTERS
+from exegesis.run import layout as at
+from exegesis.run.assemble import assemble
+from exegesis.run.setup import set_up
+from exegesis.snippet import Snippet
+
+# RCX comes first, because only it can be tested without touching the flags.
+_COUNTERS = ("RCX", "R15", "R14", "R13", "R12", "R11", "R10", "R9", "R8", "RBP", "RDI", "RSI", "RBX", "RDX")
+REWIND_PERIOD = 256
+_LISTED_REPETITIONS = 4
+_RET = b"\xc3"
+
+
+class Kernel(NamedTuple):
+    code: bytes
+    # Where the first repetition of the snippet starts.
+    loop_offset: int
+
+
+class Frame:
+    """Builds the kernels of one snippet."""
+
+    def __init__(self, snippet: Snippet, features: frozenset[str]) -> None:
+        self.snippet = snippet
+        self._setup = set_up(snippet, features)
+        self._clean_up = "vzeroupper" if "avx" in features else ""
+
+    def listing(self, repetitions: int = _LISTED_REPETITIONS) -> bytes:
+        """A plain function for readers: the set-up, the repetitions and a return."""
+        return self._setup.early + self._setup.late + self.snippet.code * repetitions + _RET
+
+    def kernel(self, repetitions: int, *, loop: bool = True) -> Kernel:
+        """A function that times `repetitions` copies of the snippet, once or for each iteration asked for."""
+        counter, loop_end = _loop(self.snippet) if loop else (None, "")
+        body = _repeat(self.snippet, repetitions)
+        head = assemble(f"""
+            mov qword ptr [rbp + {at.KERNEL_STACK}], rsp
+            {_bytes(self._setup.early)}
+            lea rsi, [rbp + {at.START_READING}]
+            call qword ptr [rbp + {at.READ_CLOCK}]
+            {f"mov {counter}, qword ptr [rbp + {at.ITERATIONS}]" if counter else ""}
+            {_bytes(self._setup.late)}
+        """)
+        # keystone only needs the body's length, to place the jump back.
+        gap = len(body) if loop else 0
+        tail = assemble(f"""
+        top:
+            .skip {gap}
+            {loop_end}
+        done:
+            mov ebp, {at.CONTROL}
+            mov rsp, qword ptr [rbp + {at.KERNEL_STACK}]
+            lea rsi, [rbp + {at.END_READING}]
+            call qword ptr [rbp + {at.READ_CLOCK}]
+            {self._clean_up}
+            ret
+        """)
+        return Kernel(head + body + tail[gap:], len(head))
+
+
+def _bytes(code: bytes) -> str:
+    return f".byte 0x{code.hex(',').replace(',', ',0x')}" if code else ""
+
+
+def _repeat(snippet: Snippet, repetitions: int) -> bytes:
+    period = max(1, REWIND_PERIOD // max(1, len(snippet.instructions)))
+    whole, rest = divmod(repetitions, period)
+    last = snippet.code * rest + snippet.rewind if rest else b""
+    return (snippet.code * period + snippet.rewind) * whole + last
+
+
+def _loop(snippet: Snippet) -> tuple[str | None, str]:
+    """The counter register and the end of a loop that leaves the snippet's registers and flags alone."""
+    used: set[str] = set()
+    overwritten: set[str] = set()
+    carried: set[str] = set()
+    for instruction in snippet.instructions:
+        reads, writes, clobbers = effects(instruction)
+        used |= reads | writes
+        carried |= reads - overwritten
+        overwritten |= writes | clobbers
+    used.update(REGISTERS[name].root for name, _ in snippet.registers)
+    counter = next((register for register in _COUNTERS if register not in used), None)
+    # DEC keeps CF, but not the other flags.
+    if not carried & STATUS_FLAGS - {"CF"}:
+        decrement = f"dec {counter}" if counter else _code(build("DEC64m", *_control(at.ITERATIONS)))
+        return counter, f"{decrement}; jnz top"
+    if counter == "RCX":
+        borrow = give_back = ""
+    elif counter:
+        borrow = give_back = f"xchg {counter}, rcx"
+    else:
+        borrow, give_back = (
+            _swap_rcx(at.BORROWED_REGISTER, at.ITERATIONS),
+            _swap_rcx(at.ITERATIONS, at.BORROWED_REGISTER),
+        )
+    return counter, f"{borrow}\n lea rcx, [rcx - 1]\n jrcxz done\n {give_back}\n jmp top"
+
+
+def _swap_rcx(save_to: int, load_from: int) -> str:
+    return _code(build("MOV64mr", *_control(save_to), "RCX"), build("MOV64rm", "RCX", *_control(load_from)))
+
+
+def _control(offset: int) -> tuple[str | int | None, ...]:
+    return address(None, at.CONTROL + offset)
+
+
+def _code(*instructions: Instruction) -> str:
+    return _bytes(encode_all(instructions))

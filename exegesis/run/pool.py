@@ -1,0 +1,130 @@
+"""Spreads tasks over pinned workers, and gives their results back in order."""
+
+import heapq
+import select
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+
+from exegesis.run.arena import HANG_SECONDS
+from exegesis.run.worker import Worker
+
+State = TypeVar("State")
+Result = TypeVar("Result")
+
+# How far the newest task may be ahead of the oldest unfinished one. It bounds memory, and what a kill loses.
+WINDOW = 256
+# A worker always has its next task at hand. More would risk both ends blocking on a full pipe.
+_QUEUED_PER_WORKER = 2
+
+
+class Again(NamedTuple):
+    """What a task returns to be continued, in the same place of the order, after a pause."""
+
+    task: Any
+    seconds: float
+
+
+class Task(Protocol):
+    """Any picklable object with these two methods."""
+
+    def __call__(self, state: Any) -> Any:
+        """Runs in a worker, and returns the result or `Again`."""
+
+    def lost(self, cause: str) -> Any:
+        """Runs in the parent, and returns the result that stands for a task whose worker ended."""
+
+
+class Pool(Generic[State]):
+    """Workers start when first needed, each calls `prepare()` once, and they live until `close`."""
+
+    def __init__(self, cpus: Sequence[int], prepare: Callable[[], State]) -> None:
+        self._prepare = prepare
+        self._workers: dict[int, Worker] = {}
+        self._queues: dict[int, deque[tuple[int, Task]]] = {cpu: deque() for cpu in cpus}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for cpu in list(self._workers):
+            self._stop(cpu)
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[Any]:
+        """Yield each task's result, in the order of the tasks."""
+        fresh = enumerate(tasks)
+        # Tasks that wait for their time: (when, place, task).
+        waiting: list[tuple[float, int, Task]] = []
+        finished: dict[int, Any] = {}
+        started = yielded = 0
+        try:
+            while True:
+                while len(self._queues[cpu := self._idlest()]) < _QUEUED_PER_WORKER:
+                    if waiting and waiting[0][0] <= time.monotonic():
+                        self._submit(cpu, *heapq.heappop(waiting)[1:])
+                    elif started - yielded < WINDOW and (entry := next(fresh, None)):
+                        self._submit(cpu, *entry)
+                        started += 1
+                    else:
+                        break
+                if yielded == started:
+                    return
+                for place, outcome in self._collect(waiting):
+                    if isinstance(outcome, Again):
+                        heapq.heappush(waiting, (time.monotonic() + outcome.seconds, place, outcome.task))
+                    else:
+                        finished[place] = outcome
+                while yielded in finished:
+                    yield finished.pop(yielded)
+                    yielded += 1
+        finally:
+            # Results of an abandoned run must not reach the next one.
+            for cpu in [cpu for cpu, queue in self._queues.items() if queue]:
+                self._stop(cpu)
+
+    def _idlest(self) -> int:
+        return min(self._queues, key=lambda cpu: len(self._queues[cpu]))
+
+    def _submit(self, cpu: int, place: int, task: Task) -> None:
+        if cpu not in self._workers:
+            self._workers[cpu] = Worker(cpu, self._prepare)
+        self._queues[cpu].append((place, task))
+        self._workers[cpu].send(task)
+
+    def _collect(self, waiting: list[tuple[float, int, Task]]) -> Iterator[tuple[int, Any]]:
+        """Wait for results, but no longer than until a waiting task can be given to a worker."""
+        busy = {self._workers[cpu].fileno(): cpu for cpu, queue in self._queues.items() if queue}
+        has_room = len(self._queues[self._idlest()]) < _QUEUED_PER_WORKER
+        timeout = max(0.0, waiting[0][0] - time.monotonic()) * 1000 if waiting and has_room else None
+        poller = select.poll()
+        for file in busy:
+            poller.register(file, select.POLLIN)
+        for file, _ in poller.poll(timeout):
+            cpu = busy[file]
+            place, task = self._queues[cpu][0]
+            try:
+                outcome = self._workers[cpu].receive()
+                self._queues[cpu].popleft()
+            except EOFError:
+                _, *unstarted = self._queues[cpu]
+                outcome = task.lost(_cause(self._stop(cpu)))
+                for entry in unstarted:
+                    self._submit(cpu, *entry)
+            yield place, outcome
+
+    def _stop(self, cpu: int) -> int:
+        self._queues[cpu].clear()
+        return self._workers.pop(cpu).stop()
+
+
+def _cause(exit_code: int) -> str:
+    if exit_code >= 0:
+        return f"snippet exited with status {exit_code}"
+    if exit_code == -signal.SIGALRM:
+        return f"snippet did not finish within {HANG_SECONDS} s"
+    return f"the worker was lost: {signal.strsignal(-exit_code)}"

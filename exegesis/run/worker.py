@@ -1,0 +1,125 @@
+"""A pinned process that runs tasks, so that nothing the code under test does can harm its caller."""
+
+import contextlib
+import os
+import pickle
+import signal
+import struct
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from exegesis.errors import ExegesisError
+
+_LENGTH = struct.Struct("Q")
+# Far from the low numbers, which a snippet's own system calls are likely to name.
+_TASKS, _RESULTS = 100, 101
+
+
+class Worker:
+    """The parent's handle. The child calls `prepare()` once, then `task(prepared)` for each task sent."""
+
+    def __init__(self, cpu: int, prepare: Callable[[], Any]) -> None:
+        child_tasks, self._tasks = os.pipe()
+        self._results, child_results = os.pipe()
+        self._pid = _start(child_tasks, child_results)
+        os.close(child_tasks)
+        os.close(child_results)
+        self.send((cpu, prepare))
+
+    def fileno(self) -> int:
+        return self._results
+
+    def send(self, task: object) -> None:
+        # The next `receive` reports a worker that has died.
+        with contextlib.suppress(BrokenPipeError):
+            _send(self._tasks, task)
+
+    def receive(self) -> Any:
+        """The oldest task's result. Raises what the task raised, or EOFError if the worker is gone."""
+        succeeded, outcome = _receive(self._results)
+        if not succeeded:
+            raise outcome
+        return outcome
+
+    def stop(self) -> int:
+        """End the process and return its exit code, which is minus the signal if one ended it."""
+        os.kill(self._pid, signal.SIGKILL)
+        os.close(self._tasks)
+        os.close(self._results)
+        return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+
+
+def _start(tasks: int, results: int) -> int:
+    """Fork, which saves a whole start-up, unless other threads could be holding locks."""
+    if len(list(Path("/proc/self/task").iterdir())) > 1:
+        program = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import serve; serve()"
+        moves = [(os.POSIX_SPAWN_DUP2, tasks, _TASKS), (os.POSIX_SPAWN_DUP2, results, _RESULTS)]
+        arguments = [sys.executable, "-c", program]
+        return os.posix_spawn(sys.executable, arguments, os.environ, file_actions=moves, setsid=True)
+    # Ctrl-C between the fork and setsid would unwind the parent's stack in the child.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        if pid := os.fork():
+            return pid
+        try:
+            os.setsid()
+            os.dup2(tasks, _TASKS)
+            os.dup2(results, _RESULTS)
+            serve()
+        finally:
+            os._exit(1)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def serve() -> NoReturn:
+    """The child's whole life. It ends when the parent closes the pipe, or dies."""
+    # A snippet that writes to standard output must not land among the records.
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, 0)
+    os.dup2(null, 1)
+    os.closerange(3, _TASKS)
+    os.closerange(_RESULTS + 1, os.sysconf("SC_OPEN_MAX"))
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGINT])
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        cpu, prepare = _receive(_TASKS)
+        prepared = None
+        while True:
+            task = _receive(_TASKS)
+            try:
+                if prepared is None:
+                    os.sched_setaffinity(0, {cpu})
+                    prepared = prepare()
+                outcome = (True, task(prepared))
+            except Exception as error:
+                if not isinstance(error, ExegesisError):
+                    import traceback
+
+                    error.add_note(f"In the worker:\n{traceback.format_exc()}")
+                outcome = (False, error)
+            _send(_RESULTS, outcome)
+    os._exit(0)
+
+
+def _send(file: int, value: object) -> None:
+    data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    rest = memoryview(_LENGTH.pack(len(data)) + data)
+    while rest:
+        rest = rest[os.write(file, rest) :]
+
+
+def _receive(file: int) -> Any:
+    [length] = _LENGTH.unpack(_read(file, _LENGTH.size))
+    return pickle.loads(_read(file, length))
+
+
+def _read(file: int, size: int) -> bytearray:
+    data = bytearray()
+    while len(data) < size:
+        if not (chunk := os.read(file, size - len(data))):
+            raise EOFError
+        data += chunk
+    return data

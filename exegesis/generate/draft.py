@@ -29,6 +29,8 @@ class Target(NamedTuple):
     features: frozenset[str]
     seed: int | None = None
     vector_registers: int = 32
+    # Whole registers that belong to other code in the same loop.
+    reserved: frozenset[str] = frozenset()
 
 
 class Unbuildable(Exception):
@@ -63,6 +65,7 @@ class Draft:
         # By root: the view that is initialised, and its value.
         self.initial: dict[str, tuple[str, int]] = {}
         self.taken = {REGISTERS[name].root for name in opcode.implicit_reads + opcode.implicit_writes}
+        self.taken |= target.reserved
         self._constants: dict[tuple[str, int], str] = {}
         self._memory_size = 0
         # Legacy SSE must not be mixed with VEX.

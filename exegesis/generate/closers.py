@@ -15,7 +15,6 @@ _LESS_OR_EQUAL = 2
 _KEEP_ORDER = 0b11_10_01_00
 # Every other pair of files is joined through a general register.
 _DIRECT = {("vector", "mask"), ("mask", "vector"), ("vector", "mmx"), ("mmx", "vector")}
-_GENERAL_LOADS = {1: ("MOVZX32rm8", 32), 2: ("MOVZX32rm16", 32), 4: ("MOV32rm", 32)}
 
 
 class Closer(NamedTuple):
@@ -148,7 +147,6 @@ class Route:
     def _reload(self, stored: Place, goal: Place, keep_value: bool) -> Place:
         """Load what was stored. The load is part of the store-to-load time, so it is no closer."""
         size = self.draft.opcode.memory_bytes
-        # A second pointer, because some CPUs forward for free between equal address expressions.
         location = address(self.draft.constant("GR64", stored.address))
         if goal.file == "vector" and size >= 4:
             if size >= 16:
@@ -161,15 +159,14 @@ class Route:
             self.draft.emit(_OTHER_LOADS[goal.file, size], goal.name, *location)
             return goal
         direct = goal.file == "gpr" and not keep_value
-        name, bits = _GENERAL_LOADS.get(size, ("MOV64rm", 64))
-        register = view(goal.name if direct else self.draft.take("GR64"), bits)
-        self.draft.emit(name, register, *location)
+        register = view(goal.name if direct else self.draft.take("GR64"), 32)
+        # One byte, because some CPUs hand a store's data to a load of the same size for free.
+        self.draft.emit("MOVZX32rm8", register, *location)
         return goal if direct else Place("gpr", register)
 
     def _store(self, value: Place, goal: Place) -> None:
         bits = 8 * min(8, self.draft.opcode.memory_bytes)
-        pointer = self.draft.constant("GR64", goal.address)
-        self.draft.emit(f"MOV{bits}mr", *address(pointer), view(value.name, bits))
+        self.draft.emit(f"MOV{bits}mr", *address(None, goal.address), view(value.name, bits))
 
 
 _CROSSINGS = {

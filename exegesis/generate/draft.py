@@ -146,6 +146,8 @@ class Draft:
             "disp": shape.displacement + offset,
             "moffs": values.DATA + offset,
         }
+        if opcode.encoding.layout.address not in registers and opcode.mnemonic != "lea":
+            by_kind["disp"] = values.DATA + offset
         operands: list[Value] = []
         for position, operand in enumerate(opcode.operands):
             register = registers.get(position)

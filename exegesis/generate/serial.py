@@ -39,24 +39,26 @@ def chain(opcode: Opcode, path: Path, target: Target, variant: Variant = DEFAULT
     registers = draft.assign(draft.register_positions(with_index=path.source.label == "index"))
     if variant.same_register:
         registers = share_sources(draft, registers)
-    if "x87" in opcode.traits:
-        instruction = draft.emit_opcode(registers)
-        separable = x87.close(route, path, *(_place(draft, registers, end) for end in path))
-        _cut_other_paths(draft, instruction, _place(draft, registers, path.source))
-        return Chain(draft.snippet(1), path, tuple(route.closers), separable)
-
+    if path.source.file == MEMORY:
+        # Some CPUs hand a store's data straight to a load, but not where the address is absolute.
+        del registers[opcode.encoding.layout.address or 0]
     keep_value = values.must_keep_value(opcode, path.source)
-    copies = None if keep_value or padding else _without_closers(draft, registers, path)
-    for copy in copies or [registers]:
-        instruction = draft.emit_opcode(copy)
-        source = _place(draft, copy, path.source)
-        if not copies:
-            route.lead(_place(draft, copy, path.target), source, keep_value)
+    on_stack = "x87" in opcode.traits
+    copies = None if keep_value or padding or on_stack else _without_closers(draft, registers, path)
     if copies and len(copies) == 2:
-        _interleave_cuts(draft, copies, path)
-    else:
-        _cut_other_paths(draft, instruction, source)
-    return Chain(draft.snippet(len(copies or [registers])), path, tuple(route.closers))
+        _emit_alternating(draft, copies, path)
+        return Chain(draft.snippet(2), path)
+
+    [registers] = copies or [registers]
+    instruction = draft.emit_opcode(registers)
+    source, result = (_place(draft, registers, end) for end in path)
+    separable = True
+    if on_stack:
+        separable = x87.close(route, path, source, result)
+    elif not copies:
+        route.lead(result, source, keep_value)
+    _cut_other_paths(draft, instruction, path, source, draft.written())
+    return Chain(draft.snippet(1), path, tuple(route.closers), separable)
 
 
 def share_sources(draft: Draft, registers: Assignment) -> Assignment:
@@ -73,9 +75,7 @@ def _without_closers(draft: Draft, registers: Assignment, path: Path) -> list[As
     if source.file != target.file:
         return None
     if source.file == MEMORY:
-        # Two pointers, because some CPUs forward for free between equal address expressions.
-        base = opcode.encoding.layout.address or 0
-        return [registers, registers | {base: draft.take("GR64")}]
+        return [registers]
     if source.file == "flags":
         return [registers] if (source.label == "CF") == (target.label == "CF") else None
     old, new = (_register(registers, end) for end in path)
@@ -85,12 +85,10 @@ def _without_closers(draft: Draft, registers: Assignment, path: Path) -> list[As
         return None
     alone = not _is_read(opcode, target) and "distinct_registers" not in opcode.traits
     if source.position is None or target.position is None:
+        if not alone or source.position == target.position:
+            return None
         # The implicit register can serve as the explicit operand too.
-        return (
-            [_renamed(draft, registers, {new: old} if target.position is not None else {old: new})]
-            if alone and (source.position, target.position) != (None, None)
-            else None
-        )
+        return [_renamed(draft, registers, {new: old} if source.position is None else {old: new})]
     if alone and not _ELIMINABLE.fullmatch(opcode.mnemonic):
         return [_renamed(draft, registers, {new: old})]
     return [registers, _renamed(draft, registers, {old: new, new: old})]
@@ -143,27 +141,28 @@ def _stored_address(opcode: Opcode) -> int:
     return values.DATA
 
 
-def _interleave_cuts(draft: Draft, copies: list[Assignment], path: Path) -> None:
-    """Before each of two copies runs again, cut all that it would inherit but the path's source."""
-    first, second = draft.instructions
-    draft.instructions = [first]
-    written = effects(first).writes | effects(second).writes
-    for instruction, registers in ((second, copies[1]), (first, copies[0])):
-        _cut_other_paths(draft, instruction, _place(draft, registers, path.source), written)
-        if instruction is second:
-            draft.instructions.append(second)
+def _emit_alternating(draft: Draft, copies: list[Assignment], path: Path) -> None:
+    """Emit two copies, each followed by the cuts that the other needs."""
+    instructions = [draft.emit_opcode(registers) for registers in copies]
+    written = draft.written()
+    draft.instructions = []
+    for this, other in ((0, 1), (1, 0)):
+        draft.instructions.append(instructions[this])
+        _cut_other_paths(draft, instructions[other], path, _place(draft, copies[other], path.source), written)
 
 
 def _cut_other_paths(
-    draft: Draft, reader: Instruction, source: Place, written: frozenset[str] | None = None
+    draft: Draft, reader: Instruction, path: Path, source: Place, written: frozenset[str]
 ) -> None:
     """Reset each input of `reader` that the snippet changes, except the source of the path."""
-    stale = effects(reader).reads & (draft.written() if written is None else written)
+    stale = effects(reader).reads & written
     kept = () if source.file in ("flags", MEMORY) else roots(source.name)
     for root in sorted(stale - STATUS_FLAGS - {MEMORY, "DF", *kept}):
         if REGISTERS[root].file != "x87":
             draft.reset(root)
     if source.file != "flags" and (stale & STATUS_FLAGS or "keeps_flags_if_zero" in reader.opcode.traits):
         draft.reset_flags()
-    if source.file != MEMORY and MEMORY in stale and modifies_memory(reader.opcode):
+    # A path that ends in memory shares the store and the load with the chain through memory, so that is
+    # never the longer one. A second store would only make the CPU guess wrongly which to forward.
+    if modifies_memory(reader.opcode) and MEMORY not in (source.file, path.target.file):
         draft.reset_memory()

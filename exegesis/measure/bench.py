@@ -5,7 +5,7 @@ import os
 import resource
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from exegesis import cache
 from exegesis.measure import estimate
@@ -23,9 +23,17 @@ _CHAIN_REPETITIONS = 32
 _LONG_OVER_SHORT = 3
 # Batches cycle through these window lengths, so an artefact of one length shows as disagreement.
 _STRETCHES = (1.0, 1.2, 1.4)
-_MOST_ROUNDS, _FEWEST_ROUNDS = 40, 5
+_MOST_ROUNDS, _FEWEST_ROUNDS = 40, 6
 _WARM_UP_ROUNDS = 2
-_BATCHES = 20
+_BATCHES, _LONG_BATCHES, _SPARE_BATCHES = 20, 8, 10
+_LONGER_WINDOWS = 16
+
+
+class Loop(NamedTuple):
+    entry: int
+    # The repetitions of the snippet in one iteration, and roughly what that costs.
+    repetitions: int
+    cycles: float
 
 
 class Bench:
@@ -57,27 +65,34 @@ class Bench:
 
     def time(self, snippet: Snippet, *, is_chain: bool = False, rough: bool = False) -> Estimate:
         """The cycles of one repetition. A rough estimate takes a single batch."""
-        entry, repetitions, iteration_cycles = self._load_loop(snippet, is_chain)
+        loop = self._load_loop(snippet, is_chain)
         window = self.calibration.window
+        result = self._settle(snippet, loop, window, is_chain, 1 if rough else _BATCHES * self.effort)
+        if result.needs_longer_windows and not rough:
+            longer = _LONGER_WINDOWS * self.effort * max(window, min(loop.cycles, _LONGER_WINDOWS * window))
+            return self._settle(snippet, loop, longer, is_chain, _LONG_BATCHES)
+        return result
+
+    def _settle(self, snippet: Snippet, loop: Loop, window: float, is_chain: bool, batches: int) -> Estimate:
         readings: list[Reading] = []
         result = None
-        for batch in range(_BATCHES * self.effort):
-            iterations = math.ceil(_STRETCHES[batch % len(_STRETCHES)] * window / iteration_cycles)
-            runs = (entry, iterations), (entry, _LONG_OVER_SHORT * iterations)
-            rounds = max(
-                _FEWEST_ROUNDS, min(_MOST_ROUNDS, round(_MOST_ROUNDS * 2 * window / iteration_cycles))
+        for batch in range(batches + _SPARE_BATCHES):
+            iterations = math.ceil(_STRETCHES[batch % len(_STRETCHES)] * window / loop.cycles)
+            lengths = iterations, _LONG_OVER_SHORT * iterations
+            affordable = 2 * _MOST_ROUNDS * self.calibration.window / (iterations * loop.cycles)
+            reading = self.read(
+                [(loop.entry, length) for length in lengths],
+                (lengths[0] * loop.repetitions, lengths[1] * loop.repetitions),
+                max(_FEWEST_ROUNDS, min(_MOST_ROUNDS, round(affordable))),
             )
-            if reading := self.read(runs, (runs[0][1] * repetitions, runs[1][1] * repetitions), rounds):
-                readings.append(reading)
-                if rough or len(readings) >= estimate.FEWEST_READINGS:
-                    result = estimate.estimate(readings, len(snippet.instructions), self.best_probe, is_chain)
-                    if rough or result.settled:
-                        break
-        if not readings:
-            raise BenchmarkError("every batch of samples was interrupted")
-        return result or estimate.estimate(readings, 0, self.best_probe, is_chain)._replace(
-            trusted=False, doubt="most batches of samples were interrupted"
-        )
+            readings += [reading] if reading else []
+            if reading and len(readings) >= min(batches, estimate.FEWEST_READINGS):
+                result = estimate.estimate(readings, len(snippet.instructions), self.best_probe, is_chain)
+                if result.settled or len(readings) >= batches:
+                    break
+        if result is None:
+            raise BenchmarkError("nearly every batch of samples was interrupted")
+        return result
 
     def sample(self, runs: Sequence[Run], rounds: int) -> list[int] | None:
         """Time a short and a long run among references and probes. None if the counters were taken away."""
@@ -100,8 +115,8 @@ class Bench:
         # After another task has had the core, its clock and caches are not as they were.
         return reading if before == after else reading._replace(steady=False)
 
-    def _load_loop(self, snippet: Snippet, is_chain: bool) -> tuple[int, int, float]:
-        """Load a loop whose iteration fits a window. Return its entry, repetitions and rough cycles."""
+    def _load_loop(self, snippet: Snippet, is_chain: bool) -> Loop:
+        """Load a loop whose iteration fits a window."""
         frame = self.frame(snippet)
         repetitions = max(1, _BLOCK_BODY // max(1, len(snippet.instructions)))
         if is_chain:
@@ -110,8 +125,8 @@ class Bench:
         cycles = self._rough_iteration(entry)
         if cycles > self.calibration.window and repetitions > 1:
             fewer = max(1, int(repetitions * self.calibration.window / cycles / 2))
-            return self.arena.load(frame.kernel(fewer)), fewer, cycles * fewer / repetitions
-        return entry, repetitions, cycles
+            return Loop(self.arena.load(frame.kernel(fewer)), fewer, cycles * fewer / repetitions)
+        return Loop(entry, repetitions, cycles)
 
     def _rough_iteration(self, entry: int) -> float:
         # Every window's fixed cost is about a sixth of it, so this many iterations show through the noise.

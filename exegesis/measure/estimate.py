@@ -25,6 +25,8 @@ FEWEST_READINGS = 4
 _SYSTEMATIC_ERROR = 0.01
 # Readings whose middle half spans less than these shares have settled, or can at least be trusted.
 _SETTLED, _TRUSTED = 0.015, 0.05
+# Set-up and pipeline fill are at most this share of an ordinary window.
+_FIXED_COST = 0.15
 # Code that issues this share of what the probe does is limited by the front end.
 _FRONT_END_SHARE = 0.85
 # A neighbour adds at most this share to a chain. Samples further below its centre are another regime.
@@ -69,6 +71,8 @@ class Estimate(NamedTuple):
     limited_by: str = ""
     # Why it is not trusted.
     doubt: str = ""
+    # The core was quiet, but the code varies by itself or takes long to reach its steady state.
+    needs_longer_windows: bool = False
 
 
 def lowest_cluster(ordered: Sequence[float], step: float) -> tuple[float, int]:
@@ -158,7 +162,14 @@ def estimate(readings: Sequence[Reading], instructions: int, best_probe: float, 
             [reading.cycles for reading in quiet], "its readings disagree, even on a quiet core"
         )
         front_end = _at_front_end_rate(result.cycles, instructions, best_probe)
-        return result._replace(limited_by="front end" if front_end else "")
+        # The whole windows are a second estimate, which differs where their fixed cost is out of proportion.
+        unconfirmed = (
+            abs(min(reading.load for reading in quiet) - result.cycles) > _FIXED_COST * result.cycles
+        )
+        return result._replace(
+            limited_by="front end" if front_end else "",
+            needs_longer_windows=unconfirmed or not result.settled,
+        )
 
     best = sorted(usable, key=lambda reading: reading.load)[: max(FEWEST_READINGS, len(usable) // 4)]
     result = _summarise([reading.cycles for reading in best], "another thread kept the core busy")

@@ -11,6 +11,7 @@ from exegesis.generate.paths import Path
 from exegesis.generate.serial import Chain
 from exegesis.generate.variants import Variant
 from exegesis.isa.build import build, encode_all
+from exegesis.isa.effects import MEMORY
 from exegesis.isa.opcode import Opcode
 from exegesis.isa.table import opcode as opcode_named
 from exegesis.measure.bench import Bench
@@ -20,10 +21,12 @@ from exegesis.snippet import Snippet
 
 # Figures within this share of each other are taken to be the same.
 _SAME = 0.1
+_QUALITIES = ("measured", "derived", "upper_bound")
 _MOST_PADDING = 200
 _CLOSER_ATTEMPTS = 4
 # Bursts this short never fill a scheduler.
 _BURSTS = (6, 22)
+_EARLY_FORWARDING = "a CPU that predicts forwarding does not wait for the address of a store"
 _SIMPLE_VECTOR_OPERATION = Closer("PSHUFDri", "op1 -> op0")
 
 
@@ -39,27 +42,34 @@ class Cost(NamedTuple):
 def measure_latency(
     bench: Bench, opcode: Opcode, candidates: Sequence[Path], variant: Variant, settings: Settings
 ) -> Finding:
-    """The latency of the longest of these paths; the first, of those that cannot be told apart."""
+    """The latency of the longest of these paths; the surest, of those that cannot be told apart."""
     chains = [serial.chain(opcode, path, settings.target, variant) for path in candidates]
     findings = [_measure_chain(bench, chain, settings.repetition) for chain in chains]
     longest = max(map(_value, findings))
-    chain, finding = next(
-        pair for pair in zip(chains, findings, strict=True) if pair[1].info["interval"][1] >= longest
-    )
     # A disturbed path might be the longest.
-    finding = next(
-        (other for other in findings if other.is_noisy and other.info["interval"][1] > (1 + _SAME) * longest),
-        finding,
-    )
-    if finding.is_noisy:
-        return finding
+    if doubtful := [other for other in findings if other.is_noisy and _high(other) >= longest]:
+        return doubtful[0]
+    level = [index for index, finding in enumerate(findings) if _high(finding) >= longest]
+    best = min(level, key=lambda index: _QUALITIES.index(findings[index].info["quality"]))
+    chain, finding = chains[best], findings[best]
 
-    cycles = (finding.measurements[0].per_snippet_value or 0) / chain.snippet.copies
-    if cycles < (1 + 2 * _SAME) * _rough_throughput(bench, opcode, variant, settings.target):
+    cycles = _per_snippet(finding) / chain.snippet.copies
+    # Under a cycle, the instruction was eliminated or did not wait at all.
+    if cycles < 1 - _SAME or cycles < (1 + 2 * _SAME) * _rough_throughput(
+        bench, opcode, variant, settings.target
+    ):
         return _lengthened(bench, chain, finding, variant, settings)
     if not chain.closers and chain.path.target.file in ("vector", "mmx"):
         return _with_burst(bench, finding)
     return finding
+
+
+def _high(finding: Finding) -> float:
+    return float(finding.info["interval"][1])
+
+
+def _per_snippet(finding: Finding) -> float:
+    return min(measurement.per_snippet_value or 0 for measurement in finding.measurements)
 
 
 def _value(finding: Finding) -> float:
@@ -88,7 +98,8 @@ def _measure_chain(bench: Bench, chain: Chain, repetition: Repetition) -> Findin
         (closing, least, greatest),
         path=str(chain.path),
         closing=round(closing, 3),
-        notes=notes,
+        notes=notes
+        + [_EARLY_FORWARDING] * (chain.path.source.is_address and chain.path.target.file == MEMORY),
     )
 
 
@@ -131,17 +142,17 @@ def _lengthened(
     bench: Bench, chain: Chain, finding: Finding, variant: Variant, settings: Settings
 ) -> Finding:
     """A chain no slower than independent copies may only show the throughput. Pad it until it must wait."""
-    padding = math.ceil(1.5 * (finding.measurements[0].per_snippet_value or 0)) + 1
+    padding = math.ceil(1.5 * _per_snippet(finding)) + 1
     opcode = chain.snippet.instructions[0].opcode
-    if padding <= _MOST_PADDING:
+    if padding <= _MOST_PADDING and chain.path.source.file != MEMORY:
         padded = serial.chain(opcode, chain.path, settings.target, variant, padding)
         if len(padded.closers) >= padding:
             longer = _measure_chain(bench, padded, settings.repetition)
-            return longer if longer.info["interval"][1] < (1 - _SAME) * _value(finding) else finding
+            return longer if _high(longer) < (1 - _SAME) * _value(finding) else finding
     notes = [*finding.info.get("notes", ()), "independent copies are no faster than this chain"]
     bound = {
         "quality": "upper_bound",
-        "interval": [0.0, finding.info["interval"][1]],
+        "interval": [0.0, _high(finding)],
         "limited_by": "throughput",
     }
     return finding._replace(info={**finding.info, **bound, "notes": notes})

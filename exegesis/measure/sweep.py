@@ -22,7 +22,7 @@ from exegesis.snippet import Snippet
 SKIPPED_MEASUREMENT = "actual measurements skipped."
 NO_PATH = "no path from an input to an output"
 # A noisy result is tried again after each of these pauses, in seconds, and with more samples each time.
-RETRY_PAUSES = (0.02, 0.15)
+RETRY_PAUSES = (0.01, 0.06, 0.25)
 
 
 class Outcome(NamedTuple):
@@ -67,7 +67,7 @@ class OpcodeTask(NamedTuple):
 
         settled = {record.config: record for record in self.earlier if record.quality != "noisy"}
         if bench:
-            bench.effort = 2**self.attempt
+            bench.effort = 1 + self.attempt
         records = tuple(
             settled.get(experiment.config) or _record(experiment, bench, settings)
             for experiment in planned

@@ -16,8 +16,14 @@ _ENOUGH_CHAINS = 14
 
 def measure_throughput(bench: Bench, opcode: Opcode, variant: Variant, settings: Settings) -> Finding:
     block = parallel.block(opcode, settings.target, variant)
+    timing = time_snippet(bench, block.snippet, settings.repetition)
+    if "keeps_flags_if_zero" in opcode.traits:
+        # Whether such a shift waits for the flags depends on the CPU, and a needless breaker costs time.
+        bare = parallel.block(opcode, settings.target, variant, breaker_repeats=0)
+        bare_timing = time_snippet(bench, bare.snippet, settings.repetition)
+        if bare_timing.estimate.high < timing.estimate.low:
+            block, timing = bare, bare_timing
     snippet = block.snippet
-    timing = time_snippet(bench, snippet, settings.repetition)
     total = timing.estimate
     limit, note, least = (
         _other_limit(bench, block, variant, settings, total.cycles) if total.trusted else ("", "", 0)

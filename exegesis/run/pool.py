@@ -15,8 +15,8 @@ State = TypeVar("State")
 Result = TypeVar("Result")
 
 # How far the newest task may be ahead of the oldest unfinished one. It bounds memory, and what a kill loses.
-WINDOW = 256
-# A worker always has its next task at hand. More would risk both ends blocking on a full pipe.
+WINDOW = 1024
+# A worker always has its next task at hand.
 _QUEUED_PER_WORKER = 2
 
 
@@ -35,6 +35,13 @@ class Task(Protocol):
 
     def lost(self, cause: str) -> Any:
         """Runs in the parent, and returns the result that stands for a task whose worker ended."""
+
+
+class _Waiting(NamedTuple):
+    until: float
+    place: int
+    task: Task
+    cpu: int
 
 
 class Pool(Generic[State]):
@@ -58,15 +65,16 @@ class Pool(Generic[State]):
     def run(self, tasks: Iterable[Task]) -> Iterator[Any]:
         """Yield each task's result, in the order of the tasks."""
         fresh = enumerate(tasks)
-        # Tasks that wait for their time: (when, place, task).
-        waiting: list[tuple[float, int, Task]] = []
+        waiting: list[_Waiting] = []
         finished: dict[int, Any] = {}
         started = yielded = 0
         try:
             while True:
                 while len(self._queues[cpu := self._idlest()]) < _QUEUED_PER_WORKER:
-                    if waiting and waiting[0][0] <= time.monotonic():
-                        self._submit(cpu, *heapq.heappop(waiting)[1:])
+                    if waiting and waiting[0].until <= time.monotonic():
+                        due = heapq.heappop(waiting)
+                        # Whatever disturbed it on one core may well spare the others.
+                        self._submit(self._idlest(avoid=due.cpu), due.place, due.task)
                     elif started - yielded < WINDOW and (entry := next(fresh, None)):
                         self._submit(cpu, *entry)
                         started += 1
@@ -74,9 +82,11 @@ class Pool(Generic[State]):
                         break
                 if yielded == started:
                     return
-                for place, outcome in self._collect(waiting):
+                for cpu, place, outcome in self._collect(waiting):
                     if isinstance(outcome, Again):
-                        heapq.heappush(waiting, (time.monotonic() + outcome.seconds, place, outcome.task))
+                        heapq.heappush(
+                            waiting, _Waiting(time.monotonic() + outcome.seconds, place, outcome.task, cpu)
+                        )
                     else:
                         finished[place] = outcome
                 while yielded in finished:
@@ -87,8 +97,8 @@ class Pool(Generic[State]):
             for cpu in [cpu for cpu, queue in self._queues.items() if queue]:
                 self._stop(cpu)
 
-    def _idlest(self) -> int:
-        return min(self._queues, key=lambda cpu: len(self._queues[cpu]))
+    def _idlest(self, avoid: int | None = None) -> int:
+        return min(self._queues, key=lambda cpu: (cpu == avoid, len(self._queues[cpu])))
 
     def _submit(self, cpu: int, place: int, task: Task) -> None:
         if cpu not in self._workers:
@@ -96,16 +106,18 @@ class Pool(Generic[State]):
         self._queues[cpu].append((place, task))
         self._workers[cpu].send(task)
 
-    def _collect(self, waiting: list[tuple[float, int, Task]]) -> Iterator[tuple[int, Any]]:
+    def _collect(self, waiting: list[_Waiting]) -> Iterator[tuple[int, int, Any]]:
         """Wait for results, but no longer than until a waiting task can be given to a worker."""
-        busy = {self._workers[cpu].fileno(): cpu for cpu, queue in self._queues.items() if queue}
+        busy = {self._workers[cpu].results: cpu for cpu, queue in self._queues.items() if queue}
         has_room = len(self._queues[self._idlest()]) < _QUEUED_PER_WORKER
-        timeout = max(0.0, waiting[0][0] - time.monotonic()) * 1000 if waiting and has_room else None
+        timeout = max(0.0, waiting[0].until - time.monotonic()) * 1000 if waiting and has_room else None
         poller = select.poll()
-        for file in busy:
+        for file, cpu in busy.items():
             poller.register(file, select.POLLIN)
-        for file, _ in poller.poll(timeout):
-            cpu = busy[file]
+            if self._workers[cpu].unsent:
+                self._workers[cpu].flush()
+                poller.register(self._workers[cpu].tasks, select.POLLOUT)
+        for cpu in [busy[file] for file, _ in poller.poll(timeout) if file in busy]:
             place, task = self._queues[cpu][0]
             try:
                 outcome = self._workers[cpu].receive()
@@ -115,7 +127,7 @@ class Pool(Generic[State]):
                 outcome = task.lost(_cause(self._stop(cpu)))
                 for entry in unstarted:
                     self._submit(cpu, *entry)
-            yield place, outcome
+            yield cpu, place, outcome
 
     def _stop(self, cpu: int) -> int:
         self._queues[cpu].clear()

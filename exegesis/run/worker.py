@@ -21,24 +21,33 @@ class Worker:
     """The parent's handle. The child calls `prepare()` once, then `task(prepared)` for each task sent."""
 
     def __init__(self, cpu: int, prepare: Callable[[], Any]) -> None:
-        child_tasks, self._tasks = os.pipe()
-        self._results, child_results = os.pipe()
+        child_tasks, self.tasks = os.pipe()
+        self.results, child_results = os.pipe()
         self._pid = _start(child_tasks, child_results)
         os.close(child_tasks)
         os.close(child_results)
+        # Never blocking on a large task lets the parent go on reading, so that neither end can stall.
+        os.set_blocking(self.tasks, False)
+        self.unsent = bytearray()
         self.send((cpu, prepare))
 
-    def fileno(self) -> int:
-        return self._results
-
     def send(self, task: object) -> None:
-        # The next `receive` reports a worker that has died.
-        with contextlib.suppress(BrokenPipeError):
-            _send(self._tasks, task)
+        self.unsent += _message(task)
+        self.flush()
+
+    def flush(self) -> None:
+        """Pass on as much of `unsent` as the pipe takes."""
+        try:
+            del self.unsent[: os.write(self.tasks, self.unsent)]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            # The next `receive` reports that the worker has died.
+            self.unsent.clear()
 
     def receive(self) -> Any:
         """The oldest task's result. Raises what the task raised, or EOFError if the worker is gone."""
-        succeeded, outcome = _receive(self._results)
+        succeeded, outcome = _receive(self.results)
         if not succeeded:
             raise outcome
         return outcome
@@ -46,8 +55,8 @@ class Worker:
     def stop(self) -> int:
         """End the process and return its exit code, which is minus the signal if one ended it."""
         os.kill(self._pid, signal.SIGKILL)
-        os.close(self._tasks)
-        os.close(self._results)
+        os.close(self.tasks)
+        os.close(self.results)
         return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
 
 
@@ -100,15 +109,15 @@ def serve() -> NoReturn:
 
                     error.add_note(f"In the worker:\n{traceback.format_exc()}")
                 outcome = (False, error)
-            _send(_RESULTS, outcome)
+            rest = memoryview(_message(outcome))
+            while rest:
+                rest = rest[os.write(_RESULTS, rest) :]
     os._exit(0)
 
 
-def _send(file: int, value: object) -> None:
+def _message(value: object) -> bytes:
     data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    rest = memoryview(_LENGTH.pack(len(data)) + data)
-    while rest:
-        rest = rest[os.write(file, rest) :]
+    return _LENGTH.pack(len(data)) + data
 
 
 def _receive(file: int) -> Any:

@@ -184,10 +184,8 @@ class Draft:
         self.emit("XOR32rr", zero, zero, zero)
 
     def reset_memory(self) -> None:
-        size = min(8, self.opcode.memory_bytes)
-        for offset in range(0, self.opcode.memory_bytes, size):
-            store = "MOV64mi32" if size == 8 else f"MOV{8 * size}mi"
-            self.emit(store, *address(self.constant("GR64", values.DATA), offset), 1)
+        """From a vector: a CPU that pairs a store with a load of its size would not wait for the address."""
+        self.emit("MOVUPSmr", *address(None, values.DATA), self.constant("VR128", 1))
 
     def snippet(self, copies: int, rewind: bytes = b"") -> Snippet:
         """Finish. The listing starts at the opcode under test, wherever the code does."""

@@ -15,7 +15,7 @@ from exegesis.snippet import Snippet
 Run = tuple[int, int]
 
 _CHAIN_LENGTH = 20
-_PROBE_LENGTH = 255
+_PROBE_LENGTH = 95
 # A short window is at least this many cycles, and this many times the cost of reading the clock.
 _SHORTEST_WINDOW = 600
 _WINDOW_PER_OVERHEAD = 6
@@ -44,7 +44,8 @@ def calibrate(arena: Arena, clock: Clock, features: frozenset[str]) -> Calibrati
     multiply = build("IMUL64rr", "RAX", "RAX", "RDX")
     single, multiplies = load(multiply, 1), load(multiply, _CHAIN_LENGTH)
     adds = load(build("ADD64rr", "RAX", "RAX", "RDX"), _CHAIN_LENGTH)
-    nops = load(build("NOOP"), _PROBE_LENGTH)
+    # One-byte NOPs are too dense for some uop caches, and then run at either of two speeds.
+    nops = load(build("NOOPLr", "EAX"), _PROBE_LENGTH)
     arena.keep_loaded()
 
     step = clock_step(_counts(arena, clock, [(single, length) for length in range(1, 200)], 2))
@@ -61,8 +62,8 @@ def calibrate(arena: Arena, clock: Clock, features: frozenset[str]) -> Calibrati
     window = max(_SHORTEST_WINDOW, _WINDOW_PER_OVERHEAD * empty / cycle)
     chain_cycles = round(ratio) * _CHAIN_LENGTH
     short, long = (max(1, round(share * window / chain_cycles)) for share in (0.4, 3))
-    # CPUs issue four to eight NOPs a cycle, so the probe lasts about as long as a short window.
-    probe = round(5 * window / _PROBE_LENGTH)
+    # CPUs issue four to eight NOPs a cycle, so the probe lasts a half to the whole of a short window.
+    probe = round(4 * window / _PROBE_LENGTH)
     scale = Scale(
         step, (short * chain_cycles, long * chain_cycles), probe * (_PROBE_LENGTH + 1), clock.counts_cycles
     )

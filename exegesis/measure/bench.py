@@ -3,14 +3,14 @@
 import math
 import os
 import resource
-from collections import deque
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from exegesis import cache
-from exegesis.measure import estimate
 from exegesis.measure.calibration import Run, calibrate
-from exegesis.measure.estimate import Estimate, Reading
+from exegesis.measure.estimate import Estimate, Floor
+from exegesis.measure.readings import Reading, read_batch
+from exegesis.measure.sampling import FloorTracker, Loop, settle
 from exegesis.run import host
 from exegesis.run.arena import Arena, BenchmarkError, libc
 from exegesis.run.clocks import open_clock
@@ -20,20 +20,7 @@ from exegesis.snippet import Snippet
 # A loop of this many instructions stays in the uop cache, and its branch costs next to nothing.
 _BLOCK_BODY = 256
 _CHAIN_REPETITIONS = 32
-_LONG_OVER_SHORT = 3
-# Batches cycle through these window lengths, so an artefact of one length shows as disagreement.
-_STRETCHES = (1.0, 1.2, 1.4)
-_MOST_ROUNDS, _FEWEST_ROUNDS = 40, 6
 _WARM_UP_ROUNDS = 2
-_BATCHES, _LONG_BATCHES, _SPARE_BATCHES = 20, 8, 10
-_LONGER_WINDOWS = 16
-
-
-class Loop(NamedTuple):
-    entry: int
-    # The repetitions of the snippet in one iteration, and roughly what that costs.
-    repetitions: int
-    cycles: float
 
 
 class Bench:
@@ -50,8 +37,13 @@ class Bench:
         self._core_kind = (
             f"{host.host().identity} {clock_name} {os.sched_getaffinity(0) <= host.efficiency_cpus()}"
         )
-        self.best_probe: float = cache.load("probe", self._core_kind) or math.inf
-        self._recent_probes: deque[float] = deque(maxlen=32)
+        self._stored_floor = Floor(*cache.load("probe-floor", self._core_kind) or ())
+        self._tracker = FloorTracker(self._stored_floor)
+
+    @property
+    def best_probe(self) -> float:
+        """The fewest cycles per NOP seen on this kind of core."""
+        return self._tracker.floor.cycles
 
     def frame(self, snippet: Snippet) -> Frame:
         """Make room for a snippet's kernels, and fill its memory."""
@@ -65,31 +57,16 @@ class Bench:
 
     def time(self, snippet: Snippet, *, is_chain: bool = False, rough: bool = False) -> Estimate:
         """The cycles of one repetition. A rough estimate takes a single batch."""
-        loop = self._load_loop(snippet, is_chain)
-        window = self.calibration.window
-        result = self._settle(snippet, loop, window, is_chain, 1 if rough else _BATCHES * self.effort)
-        if result.needs_longer_windows and not rough:
-            longer = _LONGER_WINDOWS * self.effort * max(window, min(loop.cycles, _LONGER_WINDOWS * window))
-            return self._settle(snippet, loop, longer, is_chain, _LONG_BATCHES)
-        return result
+        entry, loop = self._load_loop(snippet, is_chain)
 
-    def _settle(self, snippet: Snippet, loop: Loop, window: float, is_chain: bool, batches: int) -> Estimate:
-        readings: list[Reading] = []
-        result = None
-        for batch in range(batches + _SPARE_BATCHES):
-            iterations = math.ceil(_STRETCHES[batch % len(_STRETCHES)] * window / loop.cycles)
-            lengths = iterations, _LONG_OVER_SHORT * iterations
-            affordable = 2 * _MOST_ROUNDS * self.calibration.window / (iterations * loop.cycles)
-            reading = self.read(
-                [(loop.entry, length) for length in lengths],
-                (lengths[0] * loop.repetitions, lengths[1] * loop.repetitions),
-                max(_FEWEST_ROUNDS, min(_MOST_ROUNDS, round(affordable))),
-            )
-            readings += [reading] if reading else []
-            if reading and len(readings) >= min(batches, estimate.FEWEST_READINGS):
-                result = estimate.estimate(readings, len(snippet.instructions), self.best_probe, is_chain)
-                if result.settled or len(readings) >= batches:
-                    break
+        def sample(iterations: tuple[int, int], rounds: int) -> Reading | None:
+            repetitions = iterations[0] * loop.repetitions, iterations[1] * loop.repetitions
+            return self.read([(entry, count) for count in iterations], repetitions, rounds)
+
+        result = settle(sample, loop, self.calibration.window, self._tracker, 0 if rough else self.effort)
+        if self._tracker.floor != self._stored_floor:
+            self._stored_floor = self._tracker.floor
+            cache.store("probe-floor", self._core_kind, self._stored_floor)
         if result is None:
             raise BenchmarkError("nearly every batch of samples was interrupted")
         return result
@@ -105,18 +82,14 @@ class Bench:
         before = _placement()
         samples = self.sample(runs, rounds)
         after = _placement()
-        reading = samples and estimate.read_batch(
-            samples, repetitions, self.calibration.scale, self.best_probe
-        )
+        reading = samples and read_batch(samples, repetitions, self.calibration.scale, self.best_probe)
         if not reading or before[0] != after[0]:
             return None
-        if reading.steady:
-            self._learn_probe(reading)
         # After another task has had the core, its clock and caches are not as they were.
         return reading if before == after else reading._replace(steady=False)
 
-    def _load_loop(self, snippet: Snippet, is_chain: bool) -> Loop:
-        """Load a loop whose iteration fits a window."""
+    def _load_loop(self, snippet: Snippet, is_chain: bool) -> tuple[int, Loop]:
+        """Load a loop whose iteration fits a window, and return its entry too."""
         frame = self.frame(snippet)
         repetitions = max(1, _BLOCK_BODY // max(1, len(snippet.instructions)))
         if is_chain:
@@ -125,8 +98,12 @@ class Bench:
         cycles = self._rough_iteration(entry)
         if cycles > self.calibration.window and repetitions > 1:
             fewer = max(1, int(repetitions * self.calibration.window / cycles / 2))
-            return Loop(self.arena.load(frame.kernel(fewer)), fewer, cycles * fewer / repetitions)
-        return Loop(entry, repetitions, cycles)
+            entry, cycles, repetitions = (
+                self.arena.load(frame.kernel(fewer)),
+                cycles * fewer / repetitions,
+                fewer,
+            )
+        return entry, Loop(len(snippet.instructions), repetitions, cycles, is_chain)
 
     def _rough_iteration(self, entry: int) -> float:
         # Every window's fixed cost is about a sixth of it, so this many iterations show through the noise.
@@ -138,17 +115,6 @@ class Bench:
         cycles = (more - once) / extra * (long_cycles - short_cycles) / max(1, long - short)
         # No CPU runs a loop faster than its front end.
         return max(cycles, _BLOCK_BODY / 16)
-
-    def _learn_probe(self, reading: Reading) -> None:
-        """Lower the best probe once several batches agree on it, so that no single glitch can."""
-        if reading.probe_share < 0.05:
-            return
-        self._recent_probes.append(reading.probe)
-        if reading.probe < 0.97 * self.best_probe and len(self._recent_probes) >= 3:
-            third_best = sorted(self._recent_probes)[2]
-            if third_best < 0.97 * self.best_probe:
-                self.best_probe = third_best
-                cache.store("probe", self._core_kind, third_best)
 
 
 def _placement() -> tuple[int, int]:

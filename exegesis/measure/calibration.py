@@ -5,7 +5,7 @@ from typing import NamedTuple
 from exegesis.errors import ExegesisError
 from exegesis.isa.build import build, encode_all
 from exegesis.isa.instruction import Instruction
-from exegesis.measure.estimate import Scale, clock_step, lowest_cluster
+from exegesis.measure.readings import Scale, clock_step, lowest_cluster
 from exegesis.run.arena import Arena
 from exegesis.run.clocks import Clock
 from exegesis.run.frame import Frame

@@ -1,64 +1,32 @@
-"""From raw samples to cycles. Pure, so that it can be tested on recorded and simulated machines.
+"""From the readings of several batches to one figure, its interval and how far it can be trusted.
 
-A round times seven windows:
+The evidence is used in order of strength:
 
-    reference (short), reference (long), probe, code (short), probe, code (long), probe
-
-The reference is a chain of known length in cycles, which converts the clock's ticks. The probe is a run of
-NOPs, which slows as soon as the core's other thread does anything. The difference between the long and
-the short window cancels every fixed cost. A batch of rounds gives one Reading, and Readings give an Estimate.
+1. calm batches, in which nothing shared the core;
+2. single windows between two undisturbed probes;
+3. all batches, for code that runs much the same whether or not something shares the core;
+4. the fastest single windows, as a neighbour can only add time.
 """
 
-from bisect import bisect_left, bisect_right
+import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
-WINDOWS_PER_ROUND = 7
-# Samples of one undisturbed duration differ by a clock step, and by this share.
-_JITTER = 0.01
-# A probe this much over its best, and a clock step, still counts as undisturbed.
-_QUIET_MARGIN = 1.05
-_FEWEST_QUIET_WINDOWS = 4
+from exegesis.measure.readings import JITTER, Reading, Windows
+
 FEWEST_READINGS = 4
+_FEWEST_WINDOWS, _ENOUGH_WINDOWS = 4, 12
 # No interval is narrower than this share either side: the reference and code placement are no better.
 _SYSTEMATIC_ERROR = 0.01
-# Readings whose middle half spans less than these shares have settled, or can at least be trusted.
-_SETTLED, _TRUSTED = 0.015, 0.05
+# Figures within these shares of each other have settled, or can at least be trusted.
+_SETTLED, _TRUSTED = 0.015, 0.06
 # Set-up and pipeline fill are at most this share of an ordinary window.
 _FIXED_COST = 0.15
 # Code that issues this share of what the probe does is limited by the front end.
 _FRONT_END_SHARE = 0.85
 # A neighbour adds at most this share to a chain. Samples further below its centre are another regime.
 _CHAIN_SENSITIVITY = 0.08
-
-
-class Scale(NamedTuple):
-    """What the clock and the fixed kernels are like."""
-
-    # The smallest step of the clock, in its own ticks.
-    step: float
-    # The cycles in the short and the long reference.
-    reference: tuple[float, float]
-    probe_instructions: int
-    counts_cycles: bool = False
-
-
-class Reading(NamedTuple):
-    """One batch. Cycles are for one repetition of the code."""
-
-    cycles: float
-    # The typical cycles of the whole batch, disturbed windows included.
-    typical: float
-    # Both windows together, per repetition: lowest where the batch was least disturbed.
-    load: float
-    # True if `cycles` comes from windows between undisturbed probes.
-    quiet: bool
-    # False if the core's clock changed during the batch.
-    steady: bool
-    # The best cycles per NOP, and the share of probes that reached it.
-    probe: float
-    probe_share: float
+_BUSY = "another thread kept the core busy"
 
 
 class Estimate(NamedTuple):
@@ -75,145 +43,134 @@ class Estimate(NamedTuple):
     needs_longer_windows: bool = False
 
 
-def lowest_cluster(ordered: Sequence[float], step: float) -> tuple[float, int]:
-    """The mean and size of the fastest group of samples. A mean resolves far less than one clock step."""
-    anchor = ordered[len(ordered) // 32]
-    count = bisect_right(ordered, anchor * (1 + _JITTER) + step)
-    return sum(ordered[:count]) / count, count
+class Floor(NamedTuple):
+    """The probe's best known cycles per NOP."""
+
+    cycles: float = math.inf
+    # True once the probes have held it for a while. Until then a neighbour may have slowed them all.
+    confirmed: bool = False
 
 
-def central_cluster(ordered: Sequence[float], step: float) -> float:
-    """The mean of the samples around the median."""
-    median = ordered[len(ordered) // 2]
-    reach = 2 * _JITTER * median + step
-    members = ordered[bisect_left(ordered, median - reach) : bisect_right(ordered, median + reach)]
-    return sum(members) / len(members)
-
-
-def clock_step(samples: Sequence[int]) -> float:
-    """The clock's resolution, from samples of many different durations."""
-    values = sorted(set(samples))
-    gaps = sorted(later - earlier for earlier, later in pairwise(values[: len(values) * 3 // 4 + 1]))
-    # A step that is no whole number of ticks gives gaps of 1 beside the true ones.
-    return gaps[len(gaps) * 3 // 4] + 1 if gaps else 1
-
-
-def ticks_per_cycle(short: Sequence[int], long: Sequence[int], scale: Scale) -> tuple[float, float, bool]:
-    """From the references: the length of a cycle, the fixed cost of a window, and whether they held."""
-    short_ticks, _ = lowest_cluster(sorted(short), scale.step)
-    long_ticks, count = lowest_cluster(sorted(long), scale.step)
-    short_cycles, long_cycles = scale.reference
-    ticks = 1.0 if scale.counts_cycles else (long_ticks - short_ticks) / (long_cycles - short_cycles)
-    return ticks, short_ticks - ticks * short_cycles, 2 * count >= len(long)
-
-
-def read_batch(
-    samples: Sequence[int], repetitions: tuple[int, int], scale: Scale, best_probe: float
-) -> Reading | None:
-    """Reduce a batch whose windows ran these many repetitions. None if the clock made no sense."""
-    reference_short, reference_long, before, short, between, long, after = (
-        samples[column::WINDOWS_PER_ROUND] for column in range(WINDOWS_PER_ROUND)
-    )
-    ticks, overhead, steady = ticks_per_cycle(reference_short, reference_long, scale)
-    if ticks <= 0:
-        return None
-    step = scale.step
-    probes = sorted([*before, *between, *after])
-    probe_ticks, probe_count = lowest_cluster(probes, step)
-    probe = (probe_ticks - overhead) / ticks / scale.probe_instructions
-
-    limit = overhead + _QUIET_MARGIN * min(best_probe, probe) * ticks * scale.probe_instructions + step
-    quiet_short = [
-        time for a, time, b in zip(before, short, between, strict=True) if a <= limit and b <= limit
-    ]
-    quiet_long = [time for a, time, b in zip(between, long, after, strict=True) if a <= limit and b <= limit]
-    quiet = min(len(quiet_short), len(quiet_long)) >= _FEWEST_QUIET_WINDOWS
-
-    short, long = sorted(short), sorted(long)
-    if quiet and 2 * len(quiet_long) >= len(long):
-        # Nothing disturbed the code, so its own variation is part of the answer.
-        best_short, best_long = (central_cluster(sorted(times), step) for times in (quiet_short, quiet_long))
-    elif quiet:
-        # The neighbour may have come and gone between two probes.
-        best_short, best_long = (
-            lowest_cluster(sorted(times), step)[0] for times in (quiet_short, quiet_long)
-        )
-    else:
-        best_short, best_long = lowest_cluster(short, step)[0], lowest_cluster(long, step)[0]
-    span = ticks * (repetitions[1] - repetitions[0])
-    return Reading(
-        cycles=(best_long - best_short) / span,
-        typical=(central_cluster(long, step) - central_cluster(short, step)) / span,
-        load=(best_long + best_short - 2 * overhead) / ticks / sum(repetitions),
-        quiet=quiet,
-        steady=steady,
-        probe=probe,
-        probe_share=probe_count / len(probes),
-    )
-
-
-def estimate(readings: Sequence[Reading], instructions: int, best_probe: float, is_chain: bool) -> Estimate:
+def estimate(readings: Sequence[Reading], instructions: int, floor: Floor, is_chain: bool) -> Estimate:
     """Combine readings of a snippet of this many instructions."""
+    fewest = min(FEWEST_READINGS, len(readings))
     steady = [reading for reading in readings if reading.steady]
-    usable = steady if len(steady) >= min(FEWEST_READINGS, len(readings)) else readings
-    quiet = [reading for reading in usable if reading.quiet]
-    if len(quiet) >= min(FEWEST_READINGS, len(readings)):
-        result = _summarise(
-            [reading.cycles for reading in quiet], "its readings disagree, even on a quiet core"
-        )
-        front_end = _at_front_end_rate(result.cycles, instructions, best_probe)
-        # The whole windows are a second estimate, which differs where their fixed cost is out of proportion.
-        unconfirmed = (
-            abs(min(reading.load for reading in quiet) - result.cycles) > _FIXED_COST * result.cycles
-        )
-        return result._replace(
-            limited_by="front end" if front_end else "",
-            needs_longer_windows=unconfirmed or not result.settled,
-        )
+    usable = steady if len(steady) >= fewest else readings
+    calm = [reading for reading in usable if reading.calm]
+    result, undisturbed = (
+        (_from_calm(calm), True) if len(calm) >= fewest else _from_disturbed(usable, is_chain)
+    )
 
-    best = sorted(usable, key=lambda reading: reading.load)[: max(FEWEST_READINGS, len(usable) // 4)]
-    result = _summarise([reading.cycles for reading in best], "another thread kept the core busy")
-    typical = _summarise([reading.typical for reading in usable], "another thread kept the core busy")
-    slowdown = typical.cycles / result.cycles - 1 if result.cycles > 0 else 1
+    probe = min(floor.cycles, *(reading.probe for reading in usable)) if undisturbed else _best_probe(usable)
+    if instructions * probe >= _FRONT_END_SHARE * result.cycles and result.trusted:
+        if undisturbed and (floor.confirmed or len(calm) >= fewest):
+            return result._replace(limited_by="front end")
+        # It ran as fast as the neighbour let anything run, so it may be faster alone.
+        least = instructions * floor.cycles if floor.confirmed else result.low / 2
+        doubt = "another thread took part of the front end"
+        return Estimate(result.cycles, min(least, result.low), result.high, False, False, "neighbour", doubt)
+    if not result.trusted and usable is not steady:
+        return result._replace(doubt="the core's clock kept changing, or other tasks interrupted")
+    return result
+
+
+def _from_calm(readings: list[Reading]) -> Estimate:
+    result = _middle([reading.cycles for reading in readings], "its readings disagree, even on a quiet core")
+    unconfirmed = (
+        abs(min(reading.gross for reading in readings) - result.cycles) > _FIXED_COST * result.cycles
+    )
+    return result._replace(needs_longer_windows=unconfirmed or not result.settled)
+
+
+def _from_disturbed(readings: Sequence[Reading], is_chain: bool) -> tuple[Estimate, bool]:
+    """The estimate, and whether it comes from undisturbed windows."""
+    best = _middle([reading.cycles for reading in readings], _BUSY)
+    typical = _middle([reading.typical for reading in readings], _BUSY)
+    slowdown = typical.cycles / best.cycles - 1 if best.cycles else math.inf
+    quiet = _from_windows(readings, [reading.quiet for reading in readings], anchor=0.25)
+    if best.settled and slowdown < (_TRUSTED / 2 if is_chain else _SETTLED) and not (quiet and quiet.settled):
+        # A slowdown of under a clock step cannot be seen, so the interval allows for one.
+        unseen = readings[0].step / (readings[0].repetitions[1] - readings[0].repetitions[0]) / 2
+        return best._replace(low=max(0.0, best.low * (1 - max(0, slowdown)) - unseen)), False
+    fastest = _from_windows(readings, [reading.fastest for reading in readings], anchor=0)
+    # If other windows beat the quiet ones, the probe has yet to see the core alone.
+    if quiet and (is_chain or not fastest or fastest.cycles >= quiet.low):
+        return quiet, True
     if is_chain and slowdown > _CHAIN_SENSITIVITY and typical.settled:
         # Some chains speed up while a neighbour starves the scheduler. The sustained figure is the answer.
-        result, slowdown = typical, 0
-    if _at_front_end_rate(result.cycles, instructions, min(reading.probe for reading in best)):
-        # The code ran as fast as the neighbour let anything run, so it may be faster alone.
-        floor = min(result.low, instructions * best_probe)
-        return result._replace(
-            low=floor,
-            settled=False,
-            trusted=False,
-            limited_by="neighbour",
-            doubt="another thread took part of the front end",
+        return typical._replace(low=typical.low * (1 - _TRUSTED / 2), settled=False), False
+    if not fastest or (is_chain and slowdown > _CHAIN_SENSITIVITY):
+        return Estimate(
+            best.cycles, best.low * (1 - _TRUSTED), typical.high, False, False, "neighbour", _BUSY
+        ), False
+    # The more the typical window lost, the more the fastest may have lost too.
+    margin = max(0.0, typical.cycles - fastest.cycles) / 4
+    trusted = fastest.trusted and margin < 2 * _TRUSTED * fastest.cycles
+    low = max(0.0, fastest.low - margin)
+    return Estimate(
+        fastest.cycles, low, fastest.high, False, trusted, *(("", "") if trusted else ("neighbour", _BUSY))
+    ), False
+
+
+def _from_windows(readings: Sequence[Reading], windows: list[Windows], anchor: float) -> Estimate | None:
+    """From the cluster of short and of long windows that starts at the quantile `anchor`."""
+    clusters = []
+    for side in (0, 1):
+        rates = sorted(
+            (cycles / reading.repetitions[side], cycles, reading.repetitions[side], reading.step)
+            for reading, pair in zip(readings, windows, strict=True)
+            for cycles in pair[side]
         )
-    if not result.trusted:
-        doubt = result.doubt if usable is steady else "the core's clock kept changing"
-        return result._replace(limited_by="neighbour", doubt=doubt)
-    # Only code that the neighbour does not slow can settle without a quiet moment.
-    unaffected = is_chain and slowdown < _TRUSTED
-    return result._replace(
-        low=result.low * (1 - min(_TRUSTED, max(0, slowdown) / 4)), settled=result.settled and unaffected
+        if len(rates) < _FEWEST_WINDOWS:
+            return None
+        start = rates[max(1, int(anchor * len(rates)))][0] * (1 + JITTER)
+        members = [(cycles, count) for _, cycles, count, step in rates if cycles <= start * count + step]
+        clusters.append(
+            (*(sum(column) / len(members) for column in zip(*members, strict=True)), len(members))
+        )
+    (short, few, short_count), (long, many, long_count) = clusters
+    difference = (long - short) / (many - few)
+    # Short windows escape a neighbour more often. Whole, they err high only by their small fixed cost.
+    cycles = (
+        min(difference, long / many, short / few)
+        if difference > (1 - _FIXED_COST) * short / few
+        else long / many
+    )
+    # A clock step spreads a sample by about 0.4 of itself; two standard errors make the interval.
+    count = min(short_count, long_count)
+    reach = (
+        _SYSTEMATIC_ERROR * cycles
+        + 0.8 * readings[0].step / math.sqrt(count) / (many - few)
+        + abs(difference - cycles) / 2
+    )
+    trusted = 0 < reach <= _TRUSTED * cycles
+    settled = count >= _ENOUGH_WINDOWS and reach <= 2 * _SETTLED * cycles
+    return Estimate(
+        max(0.0, cycles),
+        max(0.0, cycles - reach),
+        cycles + reach,
+        settled,
+        trusted,
+        *(("", "") if trusted else ("neighbour", _BUSY)),
     )
 
 
-def _summarise(values: list[float], doubt: str) -> Estimate:
+def _middle(values: list[float], doubt: str) -> Estimate:
     """The mean of the middle half, in an interval as wide either side as that half."""
     values = sorted(values)
     middle = values[len(values) // 4 : len(values) - len(values) // 4]
     cycles = max(0.0, sum(middle) / len(middle))
     spread = middle[-1] - middle[0]
     # Among few readings, an outlier is too large a share to ignore.
-    settled = spread <= _SETTLED * cycles and (
-        len(values) >= 2 * FEWEST_READINGS or values[-1] - values[0] <= 2 * _SETTLED * cycles
-    )
+    no_outlier = len(values) >= 2 * FEWEST_READINGS or values[-1] - values[0] <= 2 * _SETTLED * cycles
     reach = max(spread, _SYSTEMATIC_ERROR * cycles)
     trusted = spread <= _TRUSTED * cycles
+    settled = spread <= _SETTLED * cycles and no_outlier
     return Estimate(
         cycles, max(0.0, cycles - reach), cycles + reach, settled, trusted, doubt="" if trusted else doubt
     )
 
 
-def _at_front_end_rate(cycles: float, instructions: int, probe: float) -> bool:
-    return instructions * probe >= _FRONT_END_SHARE * cycles
+def _best_probe(readings: Sequence[Reading]) -> float:
+    """As good as the probes got about as often as the fastest windows of the code occur."""
+    return sorted(reading.probe for reading in readings)[len(readings) // 8]

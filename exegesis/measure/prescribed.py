@@ -2,9 +2,9 @@
 
 import math
 
-from exegesis.measure import estimate
 from exegesis.measure.bench import Bench
 from exegesis.measure.estimate import Estimate
+from exegesis.measure.readings import WINDOWS_PER_ROUND, central_cluster, ticks_per_cycle
 from exegesis.measure.settings import DEFAULT_MIN_INSTRUCTIONS, Repetition
 from exegesis.run.arena import BenchmarkError
 from exegesis.run.frame import Frame
@@ -41,7 +41,7 @@ def time_as_prescribed(
     cycles = (
         by_name[repetition.aggregation]
         if repetition.aggregation
-        else estimate.central_cluster(ordered, _AGREEMENT * median)
+        else central_cluster(ordered, _AGREEMENT * median)
     )
     trusted = (
         ordered[len(ordered) * 3 // 4] - ordered[0] <= 2 * _AGREEMENT * median
@@ -57,14 +57,14 @@ def _readings(bench: Bench, snippet: Snippet, repetition: Repetition) -> list[fl
     runs, repetitions = _load(bench, bench.frame(snippet), repetition, instructions)
     wanted = repetition.repeat_count or _DEFAULT_REPEAT_COUNT
     per_call = max(1, min(_ROUNDS_PER_CALL, _INSTRUCTIONS_PER_CALL // instructions))
-    scale, columns = bench.calibration.scale, estimate.WINDOWS_PER_ROUND
+    scale, columns = bench.calibration.scale, WINDOWS_PER_ROUND
     readings: list[float] = []
     while len(readings) < wanted:
         samples = bench.sample(runs, min(per_call, max(wanted, _DEFAULT_REPEAT_COUNT)))
-        ticks = samples and estimate.ticks_per_cycle(samples[::columns], samples[1::columns], scale)[0]
+        ticks = samples and ticks_per_cycle(samples[::columns], samples[1::columns], scale)[0]
         if not samples or not ticks or ticks < 0:
             raise BenchmarkError("the clock did not run throughout the samples")
-        baseline = estimate.central_cluster(sorted(samples[3::columns]), scale.step)
+        baseline = central_cluster(sorted(samples[3::columns]), scale.step)
         readings += [max(0.0, time - baseline) / ticks / repetitions for time in samples[5::columns]]
     return readings[:wanted]
 

@@ -1,0 +1,152 @@
+"""From one batch of raw samples to cycles. Pure, so that it can be tested on recorded and simulated machines.
+
+A round times seven windows:
+
+    reference (short), reference (long), probe, code (short), probe, code (long), probe
+
+The reference is a chain of known length in cycles, which converts the clock's ticks. The probe is a run of
+NOPs, which slows as soon as the core's other thread does anything. The difference between the long and
+the short window of the code cancels every fixed cost.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+WINDOWS_PER_ROUND = 7
+# Samples of one undisturbed duration differ by a clock step, and by this share.
+JITTER = 0.01
+# A probe this much over its best, and a clock step, still counts as undisturbed.
+_QUIET_MARGIN = 1.04
+# How many windows of each kind a disturbed batch hands on.
+_KEPT_WINDOWS = 6
+
+
+class Scale(NamedTuple):
+    """What the clock and the fixed kernels are like."""
+
+    # The smallest step of the clock, in its own ticks.
+    step: float
+    # The cycles in the short and the long reference.
+    reference: tuple[float, float]
+    probe_instructions: int
+    counts_cycles: bool = False
+
+
+class Windows(NamedTuple):
+    """Single short and long windows, in cycles, less the cost of reading the clock."""
+
+    short: Sequence[float]
+    long: Sequence[float]
+
+
+class Reading(NamedTuple):
+    """One batch."""
+
+    # Cycles for one repetition: of the undisturbed windows if most are, or else of the fastest.
+    cycles: float
+    # The same of the typical windows, disturbed or not.
+    typical: float
+    # Whole windows over their repetitions: a second estimate, which includes their fixed cost.
+    gross: float
+    # True if most windows lay between undisturbed probes.
+    calm: bool
+    # False if the core's clock changed during the batch.
+    steady: bool
+    # The best cycles per NOP, and whether the probes held it for two whole rounds on end.
+    probe: float
+    probe_held: bool
+    repetitions: tuple[int, int]
+    # The clock's step, in cycles.
+    step: float
+    # Some of the windows between undisturbed probes, and the fastest of all.
+    quiet: Windows
+    fastest: Windows
+
+
+def lowest_cluster(ordered: Sequence[float], step: float) -> tuple[float, int]:
+    """The mean and size of the fastest group of samples. A mean resolves far less than one clock step."""
+    anchor = ordered[min(len(ordered) // 16, 1)]
+    count = bisect_right(ordered, anchor * (1 + JITTER) + step)
+    return sum(ordered[:count]) / count, count
+
+
+def central_cluster(ordered: Sequence[float], step: float) -> float:
+    """The mean of the samples around the median."""
+    median = ordered[len(ordered) // 2]
+    reach = 2 * JITTER * median + step
+    members = ordered[bisect_left(ordered, median - reach) : bisect_right(ordered, median + reach)]
+    return sum(members) / len(members)
+
+
+def clock_step(samples: Sequence[int]) -> float:
+    """The clock's resolution, from samples of many different durations."""
+    values = sorted(set(samples))
+    gaps = sorted(later - earlier for earlier, later in pairwise(values[: len(values) * 3 // 4 + 1]))
+    # A step that is no whole number of ticks gives gaps of 1 beside the true ones.
+    return gaps[len(gaps) * 3 // 4] + 1 if gaps else 1
+
+
+def ticks_per_cycle(short: Sequence[int], long: Sequence[int], scale: Scale) -> tuple[float, float, bool]:
+    """From the references: the length of a cycle, the fixed cost of a window, and whether they held."""
+    short_ticks, _ = lowest_cluster(sorted(short), scale.step)
+    long_ticks, count = lowest_cluster(sorted(long), scale.step)
+    short_cycles, long_cycles = scale.reference
+    ticks = 1.0 if scale.counts_cycles else (long_ticks - short_ticks) / (long_cycles - short_cycles)
+    return ticks, short_ticks - ticks * short_cycles, 2 * count >= len(long)
+
+
+def read_batch(
+    samples: Sequence[int], repetitions: tuple[int, int], scale: Scale, best_probe: float
+) -> Reading | None:
+    """Reduce a batch whose windows ran these many repetitions. None if the clock made no sense."""
+    reference_short, reference_long, before, short, between, long, after = (
+        samples[column::WINDOWS_PER_ROUND] for column in range(WINDOWS_PER_ROUND)
+    )
+    ticks, overhead, steady = ticks_per_cycle(reference_short, reference_long, scale)
+    if ticks <= 0:
+        return None
+    step = scale.step
+    probes = sorted([*before, *between, *after])
+    probe_ticks, probe_count = lowest_cluster(probes, step)
+    probe = (probe_ticks - overhead) / ticks / scale.probe_instructions
+    probe_held = 2 * probe_count > len(probes) or any(
+        max(six) <= probes[probe_count - 1]
+        for six in zip(before, between, after, before[1:], between[1:], after[1:], strict=False)
+    )
+
+    limit = overhead + _QUIET_MARGIN * min(best_probe, probe) * ticks * scale.probe_instructions + step
+    quiet_short, quiet_long = (
+        sorted([time for early, time, late in zip(*columns, strict=True) if early <= limit and late <= limit])
+        for columns in ((before, short, between), (between, long, after))
+    )
+    short, long = sorted(short), sorted(long)
+    calm = 2 * min(len(quiet_short), len(quiet_long)) >= len(long)
+    if calm:
+        # Nothing disturbed the code, so its own variation is part of the answer.
+        best_short, best_long = central_cluster(quiet_short, step), central_cluster(quiet_long, step)
+    else:
+        best_short, best_long = lowest_cluster(short, step)[0], lowest_cluster(long, step)[0]
+
+    def in_cycles(times: list[int]) -> list[float]:
+        return [(time - overhead) / ticks for time in times[:_KEPT_WINDOWS]]
+
+    def spread_out(times: list[int]) -> list[int]:
+        """The fastest of many would all be the lower of two clock steps."""
+        return times[:: -(-len(times) // _KEPT_WINDOWS) or 1]
+
+    span = ticks * (repetitions[1] - repetitions[0])
+    return Reading(
+        cycles=(best_long - best_short) / span,
+        typical=(central_cluster(long, step) - central_cluster(short, step)) / span,
+        gross=(best_long + best_short - 2 * overhead) / ticks / sum(repetitions),
+        calm=calm,
+        steady=steady,
+        probe=probe,
+        probe_held=probe_held,
+        repetitions=repetitions,
+        step=step / ticks,
+        quiet=Windows(in_cycles(spread_out(quiet_short)), in_cycles(spread_out(quiet_long))),
+        fastest=Windows(in_cycles(short), in_cycles(long)),
+    )

@@ -5,7 +5,7 @@ Left to itself, click would read `-output=X` as `-o utput=X`.
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,11 @@ class Integer(click.IntRange):
         if isinstance(value, str) and re.fullmatch(r"-?0[xX][0-9a-fA-F]+", value):
             value = int(value, 16)
         return int(super().convert(value, param, ctx))
+
+
+def split_lists(lists: Iterable[str]) -> tuple[str, ...]:
+    """The items of lists that have commas or white space between them."""
+    return tuple(item for text in lists for item in text.replace(",", " ").split())
 
 
 def expand_response_files(arguments: Sequence[str], depth: int = 0) -> Iterator[str]:

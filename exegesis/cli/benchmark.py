@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from exegesis.cli import analysis, snippets
-from exegesis.cli.arguments import OptionalValue
+from exegesis.cli.arguments import OptionalValue, split_lists
 from exegesis.cli.options import LONG_RUN, MACHINE, REPETITION, choice, flag, number, settings_from
 from exegesis.cli.result_files import warn
 from exegesis.errors import ExegesisError, nearest
@@ -25,13 +25,14 @@ _HELP = """Measure the latency, inverse throughput, uops and ports of x86-64 ins
 
 \b
 Other commands, each with its own -help:
-  show     measure opcodes and print a table
-  list     find opcodes by name, mnemonic or extension
-  compare  two result files, or several snippets
-  blocks   measure the basic blocks of compiled code
-  report   make an HTML page of result files
-  export   turn result files into CSV, JSON or Markdown
-  doctor   check how well this machine can measure
+  show        measure opcodes and print a table
+  list        find opcodes by name, mnemonic or extension
+  compare     two result files, or several snippets
+  blocks      measure the basic blocks of compiled code
+  report      make an HTML page of result files
+  export      turn result files into CSV, JSON or Markdown
+  doctor      check how well this machine can measure
+  completion  set up completion in bash, zsh or fish
 """
 
 _GENERAL = [
@@ -106,7 +107,7 @@ def _benchmark(options: dict[str, Any]) -> None:
     from exegesis.isa.table import opcode
     from exegesis.measure.selection import tasks_for_index, tasks_for_patterns
 
-    names, index = _items([options["opcode_name"] or ""]), options["opcode_index"]
+    names, index = split_lists([options["opcode_name"] or ""]), options["opcode_index"]
     if sum(map(bool, (names, index, snippets.is_requested(options)))) != 1:
         raise ExegesisError("give exactly one of -opcode-name, -opcode-index, -snippets-file and -asm")
     settings = _settings(options)
@@ -132,7 +133,7 @@ def _settings(options: dict[str, Any]) -> Settings:
         mode=options["mode"],
         cpu_name=options["mcpu"] or defaults.cpu_name,
         triple=options["mtriple"] or defaults.triple,
-        attributes=_items(options["mattr"]),
+        attributes=split_lists(options["mattr"]),
         phase="measure" if phase == _OLD_PHASE else phase,
         operand_pairs=options["operand_pairs"],
         max_configs=options["max_configs_per_opcode"],
@@ -153,16 +154,12 @@ def _settings(options: dict[str, Any]) -> Settings:
 def _validation_counters(lists: tuple[str, ...]) -> tuple[str, ...]:
     from exegesis.run.events import VALIDATION_EVENTS
 
-    names = tuple(dict.fromkeys(_items(lists)))
+    names = tuple(dict.fromkeys(split_lists(lists)))
     for name in names:
         if name not in VALIDATION_EVENTS:
             hint = nearest(name, VALIDATION_EVENTS) or f"; they are {', '.join(VALIDATION_EVENTS)}"
             raise ExegesisError(f"unknown validation counter '{name}'{hint}")
     return names
-
-
-def _items(lists: tuple[str, ...] | list[str]) -> tuple[str, ...]:
-    return tuple(item for text in lists for item in text.replace(",", " ").split())
 
 
 def _given(context: click.Context, options: list[click.Option]) -> list[str]:

@@ -19,6 +19,7 @@ COMMANDS = {
     "report": "exegesis.cli.report",
     "compare": "exegesis.cli.compare",
     "export": "exegesis.cli.export",
+    "completion": "exegesis.cli.completion",
 }
 _WITH_MODE = "exegesis.cli.benchmark"
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

@@ -30,7 +30,7 @@ class Again(NamedTuple):
 class Task(Protocol):
     """Any picklable object with these two methods."""
 
-    def __call__(self, state: Any) -> Any:
+    def __call__(self, state: Any, /) -> Any:
         """Runs in a worker, and returns the result or `Again`."""
 
     def lost(self, cause: str) -> Any:

@@ -38,7 +38,7 @@ class Core:
         self.batches = 0
 
     def next_phase(self):
-        """Quiet spells last a few microseconds. Otherwise the neighbour's pace changes every few hundred cycles."""
+        """Quiet spells last microseconds, and the neighbour's pace changes every few hundred cycles."""
         odds = self.quiet_share / 10_000 / (self.quiet_share / 10_000 + (1 - self.quiet_share) / 300)
         if self.random.random() < odds:
             self.intensity, self.remaining = None, self.random.expovariate(1 / 10_000)

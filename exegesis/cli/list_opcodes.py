@@ -1,0 +1,37 @@
+"""`exegesis list`."""
+
+import click
+
+from exegesis.generate.safety import refusal
+from exegesis.isa.names import search_opcodes
+from exegesis.isa.opcode import Opcode
+from exegesis.isa.table import all_opcodes
+from exegesis.isa.text import signature
+from exegesis.report.terminal import aligned
+from exegesis.run import host
+
+
+@click.command()
+@click.argument("patterns", nargs=-1)
+@click.option("--runnable", is_flag=True, help="Only the opcodes that can be measured on this machine.")
+def command(patterns: tuple[str, ...], runnable: bool) -> None:
+    """Find opcodes by LLVM name, mnemonic, glob or extension. Nothing is run.
+
+    \b
+    Examples:
+      exegesis list imul
+      exegesis list 'VPERM*Z256*'
+      exegesis list avx512vbmi2 -runnable
+    """
+    found = (
+        dict.fromkeys(opcode for pattern in patterns for opcode in search_opcodes(pattern)) or all_opcodes()
+    )
+    features = host.host().features if runnable or host.can_measure() else None
+
+    def obstacle(opcode: Opcode) -> str:
+        return refusal(opcode, features or frozenset(opcode.features))
+
+    rows = [(opcode.name, signature(opcode), opcode.extension, obstacle(opcode)) for opcode in found]
+    rows = [row for row in rows if not (runnable and row[-1])]
+    heading = ("Opcode", "Assembly", "Extension", "Not run because" if any(row[-1] for row in rows) else "")
+    click.echo("\n".join(aligned([heading, *rows])))

@@ -1,0 +1,62 @@
+"""Opcodes and their figures as tables for a terminal. Plain padding keeps 20,000 rows instant."""
+
+from collections.abc import Container, Iterator, Sequence
+
+from exegesis.results.export import marked, printable
+from exegesis.results.record import MODES
+from exegesis.results.rows import Result, Row
+
+_LEGEND = {"upper_bound": "≤ upper bound", "noisy": "? noisy", "inferred": "~ inferred from timing"}
+_MISSING = "-"
+
+
+def aligned(table: Sequence[Sequence[str]], numeric: Container[int] = ()) -> list[str]:
+    """The rows with their columns lined up, those in `numeric` to the right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    layout = "  ".join(f"{{:{'>' if at in numeric else '<'}{width}}}" for at, width in enumerate(widths))
+    return [layout.format(*row).rstrip() for row in table]
+
+
+def figure_lines(rows: Sequence[Row]) -> Iterator[str]:
+    """One line for each opcode, under a heading. The operand pairs, doubts and errors follow."""
+    table: list[tuple[str, ...]] = [("Assembly", "Opcode", "Latency", "Throughput", "Uops", "Ports")]
+    for row in rows:
+        figures = (_cell(row.modes.get(mode)) for mode in MODES)
+        table.append((row.assembly, f"{row.opcode} {row.config}".strip(), *figures, row.ports))
+    yield from aligned(table, numeric=(2, 3, 4))
+
+    for row in rows:
+        if row.pairs:
+            yield ""
+            pairs = [(path, _cell(result), _remarks(result)) for path, result in row.pairs.items()]
+            yield from aligned([("Path", "Latency", ""), *pairs], numeric=(1,))
+            yield f"in {_operands(next(iter(row.pairs.values())))}"
+    results = [(row, mode, result) for row in rows for mode, result in row.modes.items()]
+    remarks = [
+        f"{row.opcode} {mode.replace('_', ' ')}: {_remarks(result)}"
+        for row, mode, result in results
+        if _remarks(result) and (len(rows) == 1 or result.record.error)
+    ]
+    qualities = {result.figure.quality for row in rows for result in row.results if result.figure}
+    legend = [
+        "Cycles; throughput is cycles per instruction",
+        *(text for name, text in _LEGEND.items() if name in qualities),
+    ]
+    yield from ("", *remarks, "; ".join(legend))
+
+
+def _cell(result: Result | None) -> str:
+    return marked(result.figure) if result and result.figure else _MISSING
+
+
+def _remarks(result: Result) -> str:
+    details = result.details
+    burst = [f"{details['burst']:.1f} in short bursts"] if "burst" in details else []
+    return printable(result.record.error or "; ".join([*details.get("notes", ()), *burst]))
+
+
+def _operands(result: Result) -> str:
+    """An instruction with its register operands numbered, to explain the names of the paths."""
+    name, *operands = result.record.instructions[0].split()
+    registers = [f"op{at}={word}" for at, word in enumerate(operands) if word[0].isupper()]
+    return " ".join([f"`{result.details.get('asm', name)}`", *registers])

@@ -75,7 +75,11 @@ def reason_to_leave_out(record: Record, details: Mapping[str, Any]) -> str | Non
 
 
 def check_record(
-    record: Record, details: Mapping[str, Any], model: SchedulingModel, epsilon: float = DEFAULT_EPSILON
+    record: Record,
+    details: Mapping[str, Any],
+    model: SchedulingModel,
+    epsilon: float = DEFAULT_EPSILON,
+    cluster_id: int | None = None,
 ) -> Checked | str:
     """Return the comparison of one record, or the reason why there is none."""
     if reason := reason_to_leave_out(record, details):
@@ -95,7 +99,7 @@ def check_record(
     else:
         expected = cost.latency if record.mode == "latency" else cost.inverse_throughput
         cells = (_cell(record.mode, figure, expected, epsilon),)
-    return Checked(record, sched_class, cells, any([cell.differs for cell in cells]))  # noqa: C419 (quicker)
+    return Checked(record, sched_class, cells, True in [cell.differs for cell in cells], cluster_id)
 
 
 def _uops_cells(
@@ -125,11 +129,11 @@ def check_model(
     checked = []
     left_out: Counter[str] = Counter()
     for record, cluster_id in records:
-        result = check_record(record, record.details, model, epsilon)
+        result = check_record(record, record.details, model, epsilon, cluster_id)
         if isinstance(result, str):
             left_out[result] += 1
         else:
-            checked.append(Checked(*result[:-1], cluster_id))
+            checked.append(result)
     return ModelCheck(rank_findings(checked, model), len(checked), left_out)
 
 

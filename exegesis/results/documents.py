@@ -44,7 +44,7 @@ def record_from(document: Any) -> Record:
             _instructions(key),
             _text(key.get("config"), "key", "config"),
             _texts(key, "register_initial_values"),
-            sys.intern(_text(document["cpu_name"], "cpu_name")),
+            sys.intern(_text(document["cpu_name"], "cpu_name").lower()),
             sys.intern(_text(document["llvm_triple"], "llvm_triple")),
             _repetitions(document),
             tuple([_measurement(entry, index) for index, entry in enumerate(entries)]),
@@ -118,7 +118,7 @@ def _instructions(key: dict[str, Any]) -> tuple[str, ...]:
         raise KeyError("instructions")
     instructions = _texts(key, "instructions")
     joined = "\n".join(instructions)
-    if "x " in joined or "x\n" in joined or joined.endswith("x") or _UNSIGNED_NEGATIVE.search(joined):
+    if _IMMEDIATE_OF_2018.search(joined) or _UNSIGNED_NEGATIVE.search(joined):
         return tuple(map(_with_current_operands, instructions))
     return instructions
 

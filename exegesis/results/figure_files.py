@@ -97,7 +97,7 @@ def _csv_figures(text: str, header: re.Match[str], name: str) -> Iterator[_Found
                 )
             row = dict(zip(columns, cells, strict=False))
             for subject, figure in _row_figures(row):
-                if seen.setdefault((row.get("cpu", ""), subject), figure) != figure:
+                if seen.setdefault((row.get("cpu", "").lower(), subject), figure) != figure:
                     raise ValueError(
                         f"a second, different {subject.mode} for {subject.opcode or subject.config!r}"
                     )

@@ -54,8 +54,9 @@ class Record(NamedTuple):
         if self.error:
             return None
         key = UOPS_KEY if self.mode == "uops" else self.mode
+        values = [entry.value for entry in self.measurements if entry.key == key]
         # The min-variance aggregation of llvm-exegesis writes one entry for each sample.
-        return min((entry.value for entry in self.measurements if entry.key == key), default=None)
+        return min(values) if values else None
 
     @property
     def quality(self) -> str:
@@ -70,7 +71,10 @@ class Record(NamedTuple):
 
 def interval_in(details: Mapping[str, Any]) -> tuple[float, float] | None:
     """Return the interval of a parsed `info` object, if it holds a well-formed one."""
-    match details.get("interval"):
-        case [int() | float() as low, int() | float() as high] if -1e300 < low <= high < 1e300:
-            return float(low), float(high)
-    return None
+    if "interval" not in details:
+        return None
+    try:
+        low, high = details["interval"]
+        return (float(low), float(high)) if -1e300 < low <= high < 1e300 else None
+    except (TypeError, ValueError):
+        return None

@@ -115,6 +115,11 @@ def test_a_row_opens_to_its_pairs_snippet_and_command(show):
 def test_classes_are_ranked_and_lead_to_their_opcodes(show):
     page = show(state="view=classes")
     assert page.texts(OPCODES) == ["WriteALU", "WriteIMul64Reg"]
+    assert page.evaluate("[...document.querySelector('thead tr').cells].map((cell) => cell.colSpan)") == [
+        4,
+        3,
+        1,
+    ]
     page.click(".row:nth-child(2)")
     assert page.texts(OPCODES) == ["IMUL64rr"]
 

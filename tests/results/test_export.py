@@ -100,7 +100,7 @@ SAME_TABLE = {
     "title and blank rows": f"Results, by opcode\n\n{CSV}\n,,,\n",
     "columns reversed": rewritten(lambda cells: cells[::-1]),
     "padded": rewritten(lambda cells: [f" {cell} " for cell in cells]),
-    "letter case": CSV.replace("opcode", "Opcode").replace("IMUL64rr", "imul64rr"),
+    "letter case": CSV.replace("opcode", "Opcode").replace("haswell,IMUL64rr", "Haswell,imul64rr"),
     "concatenated": CSV + CSV,
 }
 

@@ -26,7 +26,7 @@ SAME_CONTENT = {
     "blank lines and comments": TEXT.replace("\n", "  # note\n\n"),
     "empty documents": f"---\n...\n{TEXT}---\n",
     "tags and a directive": "%YAML 1.2\n" + TEXT.replace("---", "--- !record"),
-    "upper-case mode": TEXT.replace("mode:            latency", "mode: Latency"),
+    "letter case": TEXT.replace("     latency", "Latency").replace("haswell", "HASWELL"),
     "dumped by PyYAML": yaml.safe_dump_all(yaml.safe_load_all(TEXT)),
     "json": "".join(f"--- {json.dumps(document)}\n" for document in yaml.safe_load_all(TEXT)),
 }

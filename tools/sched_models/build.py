@@ -123,7 +123,7 @@ def describe_model(program, cpu, opcodes, registers):
 
 def model_name(cpu):
     """LLVM keeps no name for a model, but each begins its resources' names alike: SKX, Zn4."""
-    prefix = os.path.commonprefix([name for name, _, _ in cpu["resources"][1:]])
+    prefix = os.path.commonprefix([name for name, _, _ in cpu["resources"][1:]])  # noqa: RUF071
     return prefix.removesuffix("Port") or cpu["cpu"]
 
 

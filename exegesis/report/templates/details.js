@@ -32,7 +32,7 @@ function remarks(record) {
     record.error,
     record.source && `From ${record.source}.`,
     record.path && !record.pair && `Path: ${record.path}.`,
-    Number(record.closing) > 0 && `Subtracted for closing the chain: ${fixed(Number(record.closing))}.`,
+    Number(record.closing) > 0 && !record.pair && `Subtracted for closing the chain: ${fixed(Number(record.closing))}.`,
     record.burst && `In short bursts: ${fixed(Number(record.burst))}.`,
     record.limited_by && `Limited by: ${record.limited_by}.`,
     ...(record.notes ?? []),
@@ -75,11 +75,12 @@ function pairsCard(pairs) {
     element("code", {}, pair.pair),
     figureElement(pair),
     element("span", { class: "quiet" }, trustText(pair)),
-    element("pre", {}, pair.snippet),
+    Number(pair.closing) > 0 && element("span", { class: "quiet" }, fixed(Number(pair.closing))),
+    element("code", {}, pair.snippet?.replaceAll("\n", "; ")),
     element("span", { class: "quiet" }, remarks(pair).join(" ")),
   ]);
   return element("section", { class: "panel wide" }, element("h3", {}, "Operand pairs"),
-    smallTable(["Path", "Latency", "Interval", "Snippet", ""], lines), commandElement(pairs[0].command));
+    smallTable(["Path", "Latency", "Interval", "Subtracted", "Snippet", ""], lines), commandElement(pairs[0].command));
 }
 
 function modelCard(schedClass) {

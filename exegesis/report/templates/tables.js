@@ -119,9 +119,10 @@ function headingsOf(columns, sort, onSort) {
     const style = `${column.numeric ? "number" : ""} ${startsGroup(columns, position) ? "first-of-group" : ""}`;
     return element("th", { scope: "col", class: style, "aria-sort": order }, button);
   });
-  const groups = [...new Set(columns.map((column) => column.group))].map((group) => {
-    const colspan = columns.filter((column) => column.group === group).length;
-    return element("th", { colspan, class: group === undefined ? "" : "group first-of-group" }, group);
+  const groups = [];
+  columns.forEach(({ group }, position) => {
+    if (position > 0 && !startsGroup(columns, position)) groups.at(-1).colSpan += 1;
+    else groups.push(element("th", { class: position > 0 ? "group first-of-group" : "" }, group));
   });
   return [...(groups.length > 1 ? [element("tr", {}, groups)] : []), element("tr", {}, titles)];
 }

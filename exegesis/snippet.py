@@ -7,12 +7,24 @@ from exegesis.isa.instruction import Instruction
 # A fixed address keeps records the same from run to run, and one below 2 GiB suits 32-bit addressing.
 SCRATCH_ADDRESS = 0x7D00_0000
 SCRATCH_SIZE = 1 << 20
+# Where the data sections of a user's assembly are placed.
+SECTIONS_ADDRESS = 0x7C00_0000
+# As Snippet.counter: no register is known to be free.
+IN_MEMORY = "mem"
 
 
 class Memory(NamedTuple):
     """`size` bytes of the scratch block, filled with repeats of `pattern`."""
 
     address: int
+    size: int
+    pattern: bytes
+
+
+class Region(NamedTuple):
+    """`size` bytes filled with repeats of `pattern`, which appear at each of the page-aligned `addresses`."""
+
+    addresses: tuple[int, ...]
     size: int
     pattern: bytes
 
@@ -28,3 +40,13 @@ class Snippet(NamedTuple):
     copies: int = 1
     # Runs every few hundred instructions, to take pointers that the snippet advances back to their start.
     rewind: bytes = b""
+    # Memory outside the scratch block, which is mapped only while this snippet runs.
+    regions: tuple[Region, ...] = ()
+    # Where the function around the snippet must start, or 0 for anywhere.
+    address: int = 0
+    # The register that counts the loop, or IN_MEMORY. By default, one that the snippet leaves alone.
+    counter: str = ""
+    # The loop must keep every flag, even those that the instructions, taken in order, overwrite.
+    keeps_flags: bool = False
+    # Offsets of RIP-relative displacements that reach a fixed address, written as if the code were at 0.
+    fixups: tuple[int, ...] = ()

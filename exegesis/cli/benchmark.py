@@ -85,6 +85,8 @@ _BENCHMARK = [
 @click.command(help=_HELP, params=[*_GENERAL, *_BENCHMARK, *analysis.OPTIONS])
 @click.pass_context
 def command(context: click.Context, /, **options: Any) -> None:
+    if context.get_parameter_source("mode") == click.core.ParameterSource.DEFAULT:
+        options["mode"] = context.params["mode"] = snippets.bundle_mode(options) or options["mode"]
     if options["version"]:
         click.echo(f"exegesis {__version__}")
     elif options["mcpu"] == "help":
@@ -92,7 +94,7 @@ def command(context: click.Context, /, **options: Any) -> None:
 
         raise ExegesisError("-mcpu takes native or one of:\n  " + "\n  ".join(cpu_names()))
     elif options["mode"] == "analysis":
-        if not options["benchmarks_file"] and _given(context, _BENCHMARK):
+        if snippets.is_requested(options) or (not options["benchmarks_file"] and _given(context, _BENCHMARK)):
             raise ExegesisError(f"say what to measure with -mode={'|'.join(MODES)}")
         _warn_unused(context, _BENCHMARK)
         own = {option.name or "": options[option.name or ""] for option in analysis.OPTIONS}

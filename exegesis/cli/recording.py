@@ -43,6 +43,8 @@ def record_tasks(tasks: Iterable[Any], settings: Settings, options: dict[str, An
             ):
                 for outcome in outcomes:
                     output.write(outcome.records)
+                    if outcome.trace:
+                        click.echo("\n  ".join([f"One pass of {outcome.name}:", *outcome.trace]), err=True)
                     summary.add(outcome)
                     function = outcome.function or function
                     advance()

@@ -1,18 +1,59 @@
 """The flags that choose the user's own code as the benchmark."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
+from exegesis.cli.options import flag
 from exegesis.errors import ExegesisError
 from exegesis.measure.settings import Settings
+from exegesis.results.record import MODES
 
-OPTIONS: list[click.Option] = [click.Option(["--snippets-file"], multiple=True, hidden=True)]
+ASM = click.Option(
+    ["--asm"], multiple=True, metavar="TEXT", help="Assembly in Intel or AT&T syntax. May be repeated."
+)
+OPTIONS = [
+    click.Option(
+        ["--snippets-file"],
+        multiple=True,
+        metavar="PATH",
+        help="An assembly file, a bundle, a directory of them, or - for stdin. May be repeated.",
+    ),
+    ASM,
+    flag("--trace", "Print the registers that one pass of the snippet changes."),
+]
 
 
 def is_requested(options: dict[str, Any]) -> bool:
-    return bool(options["snippets_file"])
+    requested = bool(options["snippets_file"] or options["asm"])
+    if options["trace"] and not requested:
+        raise ExegesisError("-trace needs -snippets-file or -asm")
+    return requested
+
+
+def bundle_mode(options: dict[str, Any]) -> str | None:
+    """The mode that the named bundles ask for, if they do."""
+    if not options["snippets_file"]:
+        return None
+    from exegesis.source.bundle import is_bundle, open_bundle
+
+    bundles = [open_bundle(path) for path in map(Path, options["snippets_file"]) if is_bundle(path)]
+    modes = {bundle.manifest.flags["mode"].lower() for bundle in bundles if "mode" in bundle.manifest.flags}
+    if len(modes) > 1:
+        raise ExegesisError(f"the bundles ask for {' and '.join(sorted(modes))}; choose one with -mode")
+    if unknown := modes.difference(MODES):
+        raise ExegesisError(f"a bundle's -mode takes {', '.join(MODES)}, not '{unknown.pop()}'")
+    return modes.pop() if modes else None
 
 
 def tasks(options: dict[str, Any], settings: Settings) -> list[Any]:
-    raise ExegesisError("-snippets-file is not supported")
+    from exegesis.measure.snippets import snippet_tasks
+
+    if options["operand_pairs"]:
+        raise ExegesisError("-operand-pairs is for opcodes; a snippet is repeated as written")
+    found = snippet_tasks(settings, options["snippets_file"], options["asm"], options["trace"])
+    # One plain file has an empty config, as in llvm-exegesis.
+    if len(found) == 1 and options["snippets_file"] and found[0].name == found[0].source:
+        return [found[0]._replace(name="")]
+    return found

@@ -47,8 +47,7 @@ class Bench:
 
     def frame(self, snippet: Snippet) -> Frame:
         """Make room for a snippet's kernels, and fill its memory."""
-        self.arena.unload()
-        self.arena.fill(snippet.memory)
+        self.arena.make_room(snippet)
         return Frame(snippet, self.features)
 
     def run_once(self, snippet: Snippet) -> None:

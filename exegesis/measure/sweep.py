@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from exegesis.generate.draft import Draft, Unbuildable
 from exegesis.generate.safety import refusal
@@ -36,6 +36,8 @@ class Outcome(NamedTuple):
     function: bytes = b""
     # What the user should be told about a result that did not fail.
     warnings: tuple[str, ...] = ()
+    # The registers that one pass changed, if that was asked for.
+    trace: tuple[str, ...] = ()
 
 
 class OpcodeTask(NamedTuple):
@@ -73,10 +75,8 @@ class OpcodeTask(NamedTuple):
             for experiment in planned
             if experiment.config not in self.done
         )
-        if self.attempt < len(RETRY_PAUSES) and any(
-            '"quality": "noisy"' in record.info for record in records
-        ):
-            return Again(self._replace(attempt=self.attempt + 1, earlier=records), RETRY_PAUSES[self.attempt])
+        if again := again_if_noisy(self, records):
+            return again
         function = whole_function(planned[-1].snippet(settings.target), settings) if settings.dump else b""
         return Outcome(self.name, records, function=function)
 
@@ -86,6 +86,13 @@ class OpcodeTask(NamedTuple):
     def _failure(self, error: str) -> Outcome:
         finding = Finding(_example(opcode_named(self.name), self.settings), error=error)
         return Outcome(self.name, (to_record(finding, "", self.settings),))
+
+
+def again_if_noisy(task: Any, records: tuple[Record, ...]) -> Again | None:
+    """The next attempt of a task with the fields `attempt` and `earlier`, if it needs and has one."""
+    if task.attempt < len(RETRY_PAUSES) and any('"quality": "noisy"' in record.info for record in records):
+        return Again(task._replace(attempt=task.attempt + 1, earlier=records), RETRY_PAUSES[task.attempt])
+    return None
 
 
 def _record(experiment: Experiment, bench: Bench | None, settings: Settings) -> Record:
@@ -101,6 +108,7 @@ def examine(
     settings: Settings,
     snippet: Callable[[], Snippet],
     measure: Callable[[Bench, Settings], Finding],
+    explain: Callable[[BenchmarkError], str] = str,
 ) -> Finding:
     """Go as far as the settings ask. A failure of this one benchmark becomes its error."""
     if bench is None:
@@ -116,7 +124,7 @@ def examine(
             return with_validation(bench, finding, settings)
         return finding
     except BenchmarkError as error:
-        return Finding(snippet(), error=str(error))
+        return Finding(snippet(), error=explain(error))
 
 
 def _needs(opcode: Opcode) -> tuple[str, ...]:

@@ -1,18 +1,20 @@
 """The worker's memory and the calls into native code. Only a worker process may create an Arena."""
 
 import ctypes
+import errno
 import mmap
 import os
 import signal
 import struct
+import zlib
 from collections.abc import Iterable, Sequence
 
 from exegesis.errors import ExegesisError
 from exegesis.run import driver, layout
 from exegesis.run.assemble import assemble
 from exegesis.run.clocks import Clock
-from exegesis.run.frame import Kernel
-from exegesis.snippet import SCRATCH_ADDRESS, SCRATCH_SIZE, Memory
+from exegesis.run.frame import Kernel, relocate
+from exegesis.snippet import SCRATCH_ADDRESS, SCRATCH_SIZE, Memory, Snippet
 
 HANG_SECONDS = 5
 FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP, signal.SIGSYS)
@@ -20,10 +22,12 @@ _MAP_FIXED_NOREPLACE = 0x100000
 _SA_SIGINFO, _SA_ONSTACK = 4, 0x0800_0000
 _DATA = mmap.PROT_READ | mmap.PROT_WRITE
 _CACHE_LINE = 64
+_SI_KERNEL = 0x80
 
 libc = ctypes.CDLL(None, use_errno=True)
 libc.mmap.restype = ctypes.c_void_p
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 
 class BenchmarkError(Exception):
@@ -32,6 +36,11 @@ class BenchmarkError(Exception):
 
 class Fault(BenchmarkError):
     """The code under test raised a signal."""
+
+    # Where the instruction is among the repetitions of a kernel, if it is.
+    body_offset: int | None = None
+    # A general-protection fault, for which the CPU reports no address.
+    is_protection = False
 
     def __init__(self, signal_number: int, address: int, instruction_address: int) -> None:
         super().__init__(signal_number, address, instruction_address)
@@ -54,6 +63,15 @@ def write(address: int, data: bytes) -> None:
     ctypes.memmove(address, data, len(data))
 
 
+def _fill(address: int, size: int, pattern: bytes) -> None:
+    """Doubling in place needs no second copy of a large block."""
+    done = min(size, len(pattern))
+    write(address, pattern[:done])
+    while done < size:
+        ctypes.memmove(address + done, address, min(done, size - done))
+        done *= 2
+
+
 class Arena:
     """Loads kernels and samples them."""
 
@@ -71,27 +89,70 @@ class Arena:
         self._drive = ctypes.CFUNCTYPE(None)(layout.DRIVER)
         self._clock: Clock | None = None
         self._kept = self._free = layout.CODE
+        # What `unload` forgets: the kernels' repetitions, and each mapping's address and size.
+        self._bodies: list[range] = []
+        self._mapped: list[tuple[int, int]] = []
+        self._free_at: dict[int, int] = {}
+        self._checksum = self._own_code_checksum()
+        # The floating-point exception flags that calls have ended with, since these were last cleared.
+        self.sse_flags = self.x87_flags = 0
         _catch_faults()
 
     def load(self, kernel: Kernel) -> int:
         """Copy a kernel into executable memory, its loop on a cache line of its own, and return its entry."""
-        entry = self._free + -(self._free + kernel.loop_offset) % _CACHE_LINE
-        if entry + len(kernel.code) > layout.CODE + layout.CODE_SIZE:
+        free = self._free_at.get(kernel.address, kernel.address) or self._free
+        entry = free + -(free + kernel.loop_offset) % _CACHE_LINE
+        end = entry + len(kernel.code)
+        if end > (kernel.address or layout.CODE) + layout.CODE_SIZE:
             raise BenchmarkError(f"the repeated code is larger than {layout.CODE_SIZE >> 20} MiB")
-        write(entry, kernel.code)
-        self._free = entry + len(kernel.code) + _CACHE_LINE
+        if kernel.address:
+            unmapped = free + -free % layout.PAGE
+            if end > unmapped:
+                self._map(unmapped, end - unmapped, _DATA | mmap.PROT_EXEC)
+            self._free_at[kernel.address] = end
+        else:
+            self._free = end + _CACHE_LINE
+        try:
+            write(entry, relocate(kernel.code, [(offset, entry) for offset in kernel.fixups]))
+        except struct.error:
+            raise BenchmarkError("the code is too far from its data for RIP-relative addresses") from None
+        self._bodies.append(range(entry + kernel.loop_offset, entry + kernel.loop_offset + kernel.body_size))
         return entry
 
     def keep_loaded(self) -> None:
         """Protect the kernels loaded so far from `unload`."""
         self._kept = self._free
+        self._checksum = self._own_code_checksum()
 
     def unload(self) -> None:
+        """Forget the last snippet's kernels, and unmap its regions."""
         self._free = self._kept
+        self._bodies.clear()
+        self._free_at.clear()
+        while self._mapped:
+            libc.munmap(*self._mapped.pop())
+
+    def is_intact(self) -> bool:
+        """False once a stray store has changed the driver or a kept kernel."""
+        return self._checksum == self._own_code_checksum()
+
+    def make_room(self, snippet: Snippet) -> None:
+        """Unload the last snippet, and give this one its memory."""
+        self.unload()
+        self.fill(snippet.memory)
+        for addresses, size, pattern in snippet.regions:
+            file = os.memfd_create("region")
+            try:
+                os.ftruncate(file, size)
+                for address in addresses:
+                    self._map(address, size, _DATA, file)
+            finally:
+                os.close(file)
+            _fill(addresses[0], size, pattern)
 
     def fill(self, memory: Iterable[Memory]) -> None:
         for address, size, pattern in memory:
-            write(address, (pattern * (size // len(pattern) + 1))[:size])
+            _fill(address, size, pattern)
 
     def sample(self, clock: Clock, schedule: Sequence[tuple[int, int]], rounds: int) -> list[int]:
         """Run each (entry, iterations) in turn, `rounds` times; return `clock.words` numbers for each run."""
@@ -111,9 +172,38 @@ class Arena:
         self._drive()
         signal.alarm(0)
         if number := self._get(layout.FAULT_SIGNAL):
-            raise Fault(number, self._get(layout.FAULT_ADDRESS) % 2**64, self._get(layout.FAULT_INSTRUCTION))
+            raise self._fault(number)
+        self.sse_flags |= self._get(layout.LAST_MXCSR)
+        self.x87_flags |= self._get(layout.LAST_X87_STATUS)
         first = (layout.SAMPLES - layout.CONTROL) // 8
         return self._words[first : first + count].tolist()
+
+    def _fault(self, number: int) -> Fault:
+        fault = Fault(number, self._get(layout.FAULT_ADDRESS) % 2**64, self._get(layout.FAULT_INSTRUCTION))
+        fault.is_protection = number != signal.SIGTRAP and self._get(layout.FAULT_CODE) == _SI_KERNEL
+        # A trap is reported after its instruction.
+        byte = fault.instruction_address - (number == signal.SIGTRAP)
+        fault.body_offset = next((byte - body.start for body in self._bodies if byte in body), None)
+        return fault
+
+    def _map(self, address: int, size: int, protection: int, file: int = -1) -> None:
+        try:
+            map_fixed(address, size, protection, file)
+        except ExegesisError as error:
+            taken = ctypes.get_errno() == errno.EEXIST
+            raise BenchmarkError(
+                f"cannot map {size} bytes at {address:#x}: the address is in use" if taken else str(error)
+            ) from None
+        self._mapped.append((address, size))
+
+    def _own_code_checksum(self) -> int:
+        # The clock's code changes with the clock.
+        spans = [
+            (layout.DRIVER, layout.PAGE),
+            (layout.FAULT_HANDLER, 2 * layout.PAGE),
+            (layout.CODE, self._kept - layout.CODE),
+        ]
+        return zlib.crc32(b"".join(ctypes.string_at(*span) for span in spans))
 
     def _get(self, offset: int) -> int:
         return self._words[offset // 8]

@@ -1,5 +1,7 @@
 """The benchmark function around a snippet: set-up, two clock readings and the loop between them."""
 
+import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from exegesis.isa.build import address, build, encode_all
@@ -9,19 +11,25 @@ from exegesis.isa.registers import REGISTERS
 from exegesis.run import layout as at
 from exegesis.run.assemble import assemble
 from exegesis.run.setup import set_up
-from exegesis.snippet import Snippet
+from exegesis.snippet import IN_MEMORY, Snippet
 
 # RCX comes first, because only it can be tested without touching the flags.
 _COUNTERS = ("RCX", "R15", "R14", "R13", "R12", "R11", "R10", "R9", "R8", "RBP", "RDI", "RSI", "RBX", "RDX")
 REWIND_PERIOD = 256
 _LISTED_REPETITIONS = 4
 _RET = b"\xc3"
+_DISPLACEMENT = struct.Struct("<i")
 
 
 class Kernel(NamedTuple):
     code: bytes
     # Where the first repetition of the snippet starts.
     loop_offset: int
+    # The bytes of all the repetitions.
+    body_size: int = 0
+    # As in Snippet.
+    address: int = 0
+    fixups: tuple[int, ...] = ()
 
 
 class Frame:
@@ -36,8 +44,11 @@ class Frame:
         """A plain function for readers: the set-up, the repetitions and a return."""
         return self._setup.early + self._setup.late + self.snippet.code * repetitions + _RET
 
-    def kernel(self, repetitions: int, *, loop: bool = True) -> Kernel:
-        """A function that times `repetitions` copies of the snippet, once or for each iteration asked for."""
+    def kernel(self, repetitions: int, *, loop: bool = True, then: bytes = b"") -> Kernel:
+        """A function that times `repetitions` copies of the snippet, once or for each iteration asked for.
+
+        The code `then` finds the registers as the last copy, or the loop, left them.
+        """
         counter, loop_end = _loop(self.snippet) if loop else (None, "")
         body = _repeat(self.snippet, repetitions)
         head = assemble(f"""
@@ -55,6 +66,7 @@ class Frame:
             .skip {gap}
             {loop_end}
         done:
+            {_bytes(then)}
             mov ebp, {at.CONTROL}
             mov rsp, qword ptr [rbp + {at.KERNEL_STACK}]
             lea rsi, [rbp + {at.END_READING}]
@@ -62,15 +74,45 @@ class Frame:
             {self._clean_up}
             ret
         """)
-        return Kernel(head + body + tail[gap:], len(head))
+        code = head + body + tail[gap:]
+        if not self.snippet.fixups:
+            return Kernel(code, len(head), len(body), self.snippet.address)
+        starts = [len(head) + _start_of(self.snippet, copy) for copy in range(repetitions)]
+        moves = [(start + offset, start) for start in starts for offset in self.snippet.fixups]
+        fixups = tuple(offset for offset, _ in moves)
+        return Kernel(relocate(code, moves), len(head), len(body), self.snippet.address, fixups)
+
+
+def relocate(code: bytes, moves: Iterable[tuple[int, int]]) -> bytes:
+    """For each (offset, distance), keep the displacement there on its target though it moved that far."""
+    moved = bytearray(code)
+    for offset, distance in moves:
+        [displacement] = _DISPLACEMENT.unpack_from(moved, offset)
+        _DISPLACEMENT.pack_into(moved, offset, displacement - distance)
+    return bytes(moved)
+
+
+def offset_in_snippet(snippet: Snippet, body_offset: int) -> int:
+    """Where in one repetition this byte of a kernel's body is."""
+    period_size = _period(snippet) * len(snippet.code) + len(snippet.rewind)
+    return body_offset % period_size % len(snippet.code)
 
 
 def _bytes(code: bytes) -> str:
     return f".byte 0x{code.hex(',').replace(',', ',0x')}" if code else ""
 
 
+def _period(snippet: Snippet) -> int:
+    """The repetitions from one rewind to the next."""
+    return max(1, REWIND_PERIOD // max(1, len(snippet.instructions)))
+
+
+def _start_of(snippet: Snippet, copy: int) -> int:
+    return copy * len(snippet.code) + copy // _period(snippet) * len(snippet.rewind)
+
+
 def _repeat(snippet: Snippet, repetitions: int) -> bytes:
-    period = max(1, REWIND_PERIOD // max(1, len(snippet.instructions)))
+    period = _period(snippet)
     whole, rest = divmod(repetitions, period)
     last = snippet.code * rest + snippet.rewind if rest else b""
     return (snippet.code * period + snippet.rewind) * whole + last
@@ -88,8 +130,10 @@ def _loop(snippet: Snippet) -> tuple[str | None, str]:
         overwritten |= writes | clobbers
     used.update(REGISTERS[name].root for name, _ in snippet.registers)
     counter = next((register for register in _COUNTERS if register not in used), None)
+    if snippet.counter:
+        counter = None if snippet.counter == IN_MEMORY else snippet.counter
     # DEC keeps CF, but not the other flags.
-    if not carried & STATUS_FLAGS - {"CF"}:
+    if not carried & STATUS_FLAGS - {"CF"} and not snippet.keeps_flags:
         decrement = f"dec {counter}" if counter else _code(build("DEC64m", *_control(at.ITERATIONS)))
         return counter, f"{decrement}; jnz top"
     if counter == "RCX":

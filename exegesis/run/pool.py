@@ -27,6 +27,12 @@ class Again(NamedTuple):
     seconds: float
 
 
+class Last(NamedTuple):
+    """Wraps what a task returns, to have its worker replaced before anything else is taken from it."""
+
+    outcome: Any
+
+
 class Task(Protocol):
     """Any picklable object with these two methods."""
 
@@ -123,11 +129,20 @@ class Pool(Generic[State]):
                 outcome = self._workers[cpu].receive()
                 self._queues[cpu].popleft()
             except EOFError:
-                _, *unstarted = self._queues[cpu]
-                outcome = task.lost(_cause(self._stop(cpu)))
-                for entry in unstarted:
-                    self._submit(cpu, *entry)
+                self._queues[cpu].popleft()
+                outcome = task.lost(_cause(self._replace(cpu)))
+            if isinstance(outcome, Last):
+                self._replace(cpu)
+                outcome = outcome.outcome
             yield cpu, place, outcome
+
+    def _replace(self, cpu: int) -> int:
+        """Stop a worker, give its remaining tasks to a new one, and return its exit code."""
+        remaining = list(self._queues[cpu])
+        exit_code = self._stop(cpu)
+        for entry in remaining:
+            self._submit(cpu, *entry)
+        return exit_code
 
     def _stop(self, cpu: int) -> int:
         self._queues[cpu].clear()

@@ -55,6 +55,9 @@ class Worker:
     def stop(self) -> int:
         """End the process and return its exit code, which is minus the signal if one ended it."""
         os.kill(self._pid, signal.SIGKILL)
+        # Its group holds any process that a snippet started.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._pid, signal.SIGKILL)
         os.close(self.tasks)
         os.close(self.results)
         return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])

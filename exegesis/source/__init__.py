@@ -1,0 +1,1 @@
+"""From the user's code to snippets: annotated assembly, bundles and binaries."""

@@ -1,0 +1,109 @@
+"""LLVM's assembler, in a process of its own because its first error ends that process."""
+
+import atexit
+import os
+import signal
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from exegesis.run import host
+from exegesis.run.worker import Worker
+
+LONGEST_SECONDS = 3
+MOST_MEMORY = 512 << 20
+_LARGEST_OBJECT = 16 << 20
+_LONGEST_MESSAGES = 64 << 10
+
+
+class Assembled(NamedTuple):
+    # An ELF object, or nothing if the assembler failed.
+    elf: bytes
+    # Its warnings and its error. There may be none where it ran out of time or memory.
+    messages: str
+
+
+class _Process(NamedTuple):
+    worker: Worker
+    messages: int
+
+    def stop(self) -> None:
+        self.worker.stop()
+        os.close(self.messages)
+
+
+# Processes that no call is using. Starting one takes fifty times as long as assembling a snippet.
+_idle: list[_Process] = []
+
+
+def run_assembler(text: str) -> Assembled:
+    try:
+        process = _idle.pop()
+    except IndexError:
+        process = _start()
+    elf = b""
+    try:
+        process.worker.send(partial(_assemble, text))
+        while process.worker.unsent:
+            os.set_blocking(process.worker.tasks, True)
+            process.worker.flush()
+        elf = process.worker.receive()
+    except (EOFError, MemoryError):
+        pass
+    finally:
+        messages = os.pread(process.messages, _LONGEST_MESSAGES, 0).decode(errors="replace")
+        os.ftruncate(process.messages, 0)
+        if elf:
+            _idle.append(process)
+        else:
+            process.stop()
+    return Assembled(elf, messages)
+
+
+@atexit.register
+def stop_assemblers() -> None:
+    while _idle:
+        _idle.pop().stop()
+
+
+def _start() -> _Process:
+    host.require_measurable()
+    messages = os.memfd_create("assembler messages")
+    # A worker inherits no open files.
+    path = Path("/proc/self").resolve() / f"fd/{messages}"
+    cpus = host.allowed_cpus()
+    return _Process(Worker(min(cpus), partial(_prepare, path, cpus)), messages)
+
+
+def _prepare(messages: Path, cpus: set[int]) -> Any:
+    import resource
+
+    os.sched_setaffinity(0, cpus)
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    binding.initialize_native_asmparser()
+    os.dup2(os.open(messages, os.O_WRONLY | os.O_APPEND), 2)
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    for kind, most in ((resource.RLIMIT_AS, in_use + MOST_MEMORY), (resource.RLIMIT_CORE, 0)):
+        present, hard = resource.getrlimit(kind)
+        resource.setrlimit(kind, (most if present == resource.RLIM_INFINITY else min(most, present), hard))
+    # Processor time, so that a busy machine fails no snippet.
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    return binding.Target.from_default_triple().create_target_machine()
+
+
+def _assemble(text: str, machine: Any) -> bytes:
+    from llvmlite import binding
+
+    escaped = text.encode(errors="replace").hex("\\")
+    signal.setitimer(signal.ITIMER_PROF, LONGEST_SECONDS)
+    with binding.parse_assembly(f'module asm "\\{escaped}"') as module:
+        elf = bytes(machine.emit_object(module))
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    return elf if len(elf) <= _LARGEST_OBJECT else b""
+
+
+if host.can_measure():
+    os.register_at_fork(after_in_child=_idle.clear)

@@ -1,0 +1,99 @@
+"""Finds and assembles the benchmarks that the user names: text, files, bundles and directories."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from exegesis.errors import ExegesisError
+from exegesis.source.benchmark import Benchmark, assemble_benchmark
+from exegesis.source.bundle import MANIFEST_NAMES, is_bundle, manifest_in, open_bundle
+from exegesis.source.text import File, beside, read_file, read_lines, read_text
+
+STANDARD_INPUT = "-"
+ASSEMBLY_SUFFIXES = (".s", ".asm")
+_LONGEST_NAME = 120
+
+
+def benchmark_from_text(text: str, name: str | None = None) -> Benchmark:
+    """Unless it is given a name, the text is its own. It includes files from the working directory."""
+    if name is None:
+        name = "; ".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
+        name = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
+    return assemble_benchmark(read_lines(File("<asm>", text.removeprefix("\ufeff"))), name, "<asm>")
+
+
+def load_benchmarks(
+    paths: Iterable[str | os.PathLike[str]] = (), texts: Iterable[str] = ()
+) -> list[Benchmark]:
+    """All the benchmarks, each under a name of its own. The first bad one is an error."""
+    found = [benchmark for path in paths for benchmark in _from_path(os.fspath(path))]
+    found += map(benchmark_from_text, texts)
+    named: dict[str, Benchmark] = {}
+    for benchmark in found:
+        name, count = benchmark.name, 1
+        while name in named:
+            count += 1
+            name = f"{benchmark.name} ({count})"
+        named[name] = benchmark._replace(name=name)
+    return list(named.values())
+
+
+def members(directory: Path) -> Iterator[Path]:
+    """The snippet files and bundles in and below a directory, by name. Hidden files are left out."""
+    for path in sorted(directory.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if not path.is_dir():
+            if path.name.lower().endswith((*ASSEMBLY_SUFFIXES, ".zip", *MANIFEST_NAMES)):
+                yield path
+        elif manifest_in(path):
+            yield path
+        elif not path.is_symlink():
+            yield from members(path)
+
+
+def _from_path(name: str) -> list[Benchmark]:
+    if name == STANDARD_INPUT:
+        if sys.stdin is None:
+            raise ExegesisError("standard input is closed")
+        file = File("<stdin>", read_text(sys.stdin.buffer, "<stdin>"))
+    elif not name:
+        raise ExegesisError("the name of a snippet file is empty")
+    elif is_bundle(Path(name)):
+        return [_from_bundle(Path(name))]
+    elif Path(name).is_dir():
+        return _from_directory(Path(name))
+    else:
+        file = read_file(name)
+    return [assemble_benchmark(read_lines(file), file.name, file.name)]
+
+
+def _from_bundle(path: Path) -> Benchmark:
+    bundle = open_bundle(path)
+    benchmark = assemble_benchmark(bundle.lines(), bundle.manifest.uri, str(path))
+    return benchmark._replace(flags=bundle.manifest.flags)
+
+
+def _from_directory(directory: Path) -> list[Benchmark]:
+    """Files are named from the directory down, so that runs from different places can be compared."""
+    included = set()
+
+    def include(including: str, name: str) -> File:
+        file = beside(including, name)
+        included.add(Path(file.name).resolve())
+        return file
+
+    paths = list(members(directory))
+    lines = {path: read_lines(read_file(str(path)), include) for path in paths if not is_bundle(path)}
+    benchmarks = [
+        assemble_benchmark(lines[path], str(path.relative_to(directory)), str(path))
+        if path in lines
+        else _from_bundle(path)
+        for path in paths
+        # A file that another includes is a part, not a benchmark.
+        if not included or path.resolve() not in included
+    ]
+    if not benchmarks:
+        raise ExegesisError(f"{directory} holds no .s or .asm file, and no bundle")
+    return benchmarks

@@ -1,29 +1,85 @@
-"""`exegesis compare`."""
+"""`exegesis compare`: of two result files, or of several snippets."""
+
+from pathlib import Path
+from typing import Any
 
 import click
 
-from exegesis.cli.compare_results import compare_results
+from exegesis.cli.options import MACHINE, REPETITION, choice, number
+from exegesis.cli.snippets import ASM
+from exegesis.errors import ExegesisError
+
+_FOR_SNIPPETS = [
+    ASM,
+    click.Option(
+        ["--outputs"],
+        multiple=True,
+        metavar="REG[:TYPE[:LANES]],...",
+        help="Check on random inputs that the snippets agree on these.",
+    ),
+    click.Option(["--inputs"], multiple=True, metavar="REG,...", help="Give random values to these only."),
+    click.Option(
+        ["--tolerance"],
+        type=click.FloatRange(0, 1),
+        metavar="X",
+        help="How far floating-point outputs may differ (default: not at all).",
+    ),
+    number("--random-generator-seed", 0, None, "Vary the random inputs."),
+    *(option for option in MACHINE if option.name != "jobs"),
+    *REPETITION,
+]
+_SNIPPET_ENDINGS = (".s", ".asm", ".zip", "bundle.yaml", "bundle.yml")
 
 
-@click.command("compare", short_help="Show what differs between two sets of results.")
-@click.argument("first")
-@click.argument("second")
-@click.option(
-    "--format",
-    "format_name",
-    type=click.Choice(["text", "json"], case_sensitive=False),
-    default="text",
-    show_default=True,
-    help="json is for scripts.",
+@click.command(
+    "compare",
+    short_help="Compare two sets of results, or several snippets.",
+    params=[
+        click.Argument(["files"], nargs=-1),
+        choice("--format", ("text", "json"), "json is for scripts.", default="text"),
+        *_FOR_SNIPPETS,
+    ],
 )
-def command(first: str, second: str, format_name: str) -> None:
-    """Show the figures that differ beyond both intervals, largest ratio first, and what only one side has.
+@click.pass_context
+def command(context: click.Context, /, files: tuple[str, ...], **options: Any) -> None:
+    """Of two result files, show the figures that differ beyond both intervals, largest ratio first, and what
+    only one side has. Each is a result file, a CSV file from `exegesis export`, or - for standard input.
 
-    FIRST and SECOND are each a result file, a CSV file from `exegesis export`, or - for standard input.
+    Of several snippets or bundles, measure the cycles in turn, and give each one's ratio to the first.
 
     \b
     Examples:
       exegesis compare before.yaml after.yaml
       exegesis compare zen5.csv icelake.csv -format=json
+      exegesis compare a.s b.s -outputs=YMM0,RAX
+      exegesis compare -asm 'imul rax, rax, 9' -asm 'lea rax, [rax + 8*rax]' -outputs=RAX
     """
-    compare_results(first, second, as_json=format_name == "json")
+    as_json = options["format"] == "json"
+    snippets = [name for name in files if _is_snippet(name)]
+    results = [name for name in files if name not in snippets and name != "-"]
+    if snippets or options["asm"]:
+        if results:
+            raise ExegesisError(f"{results[0]} is not a .s or .asm file or a bundle, as the others are")
+        from exegesis.cli.compare_snippets import compare_snippets
+
+        compare_snippets(files, options, as_json)
+        return
+    for option in _FOR_SNIPPETS:
+        if context.get_parameter_source(option.name or "") == click.core.ParameterSource.COMMANDLINE:
+            raise ExegesisError(f"{option.opts[0][1:]} is for snippets: .s or .asm files, bundles or -asm")
+    if len(files) != 2:
+        raise ExegesisError("compare takes two result files, or two or more snippets")
+    from exegesis.cli.compare_results import compare_results
+
+    compare_results(*files, as_json=as_json)
+
+
+def _is_snippet(name: str) -> bool:
+    path = Path(name)
+    if name.lower().endswith(_SNIPPET_ENDINGS) or path.is_dir():
+        return True
+    if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file():
+        return False
+    # A manifest may have any name, and no record has these keys.
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+        return any(line.startswith(("uri:", "files:", "main:")) for line in stream.read(4096).splitlines())

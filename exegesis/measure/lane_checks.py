@@ -66,6 +66,14 @@ def side_by_side(name: str, lane_type: str, states: Mapping[str, Mapping[str, in
         yield f"{'' if index else name:<6} {label:<{max(map(len, states))}}  {cells}"
 
 
+def may_write(snippet: Snippet, name: str) -> bool:
+    root = name if name in FLAG_BITS else field(name)[0]
+    # The table does not follow values along the x87 stack or into the status registers.
+    if (root in REGISTERS and REGISTERS[root].file in ("x87", "other")) or root == "EFLAGS":
+        return True
+    return any(root in effects(each).writes | effects(each).clobbers for each in snippet.instructions)
+
+
 def lane_type_of(name: str, snippet: Snippet) -> str:
     """How the last instruction that writes a register sees its lanes."""
     root, _, bits = field(name)
@@ -95,9 +103,9 @@ def _all_defined(snippet: Snippet, features: frozenset[str]) -> Snippet:
         if register.file in ("gpr", "mask") and register.bits == 64
     ]
     names += [view(f"ZMM{number}", bits) for number in range(32)]
-    taken = {REGISTERS[name].root for name, _ in snippet.registers} | {"RSP"}
+    taken = {REGISTERS[name].root for name, _ in snippet.registers}
     zeros = [
-        (name, 0)
+        (name, defaults.pointer(name) if name == "RSP" else 0)
         for name in names
         if REGISTERS[name].root not in taken and register_feature(name) in ("", *features)
     ]

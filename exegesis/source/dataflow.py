@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from exegesis.generate.paths import implicit_pointers
@@ -57,6 +58,30 @@ def inputs(instructions: Sequence[Instruction]) -> dict[str, Instruction]:
     return found
 
 
+def overwrites(instructions: Sequence[Instruction], name: str) -> bool:
+    """True if the register or flag is sure to be written whole."""
+    root = REGISTERS[name].root if name in REGISTERS else name
+    for instruction in takewhile(lambda each: not jumps(each), instructions):
+        _, writes, clobbers = effects(instruction)
+        # SSE leaves the upper lanes as they were.
+        is_partial = name.startswith(("YMM", "ZMM")) and instruction.opcode.encoding.space == "legacy"
+        if root in writes | clobbers and not is_partial:
+            return True
+    return False
+
+
+def loads_addresses(instructions: Sequence[Instruction]) -> bool:
+    """True if a register that is loaded from memory is also part of an address."""
+    accesses = [each for each in instructions if each.opcode.may_load or each.opcode.may_store]
+    in_addresses = {root for each in accesses for roots in address_of(each) for root in roots}
+    return any(
+        REGISTERS[value].root in in_addresses
+        for each in accesses
+        for operand, value in zip(each.opcode.operands, each.operands, strict=True)
+        if operand.is_def and isinstance(value, str)
+    )
+
+
 def widest_names(instructions: Sequence[Instruction]) -> dict[str, str]:
     """The widest name that each whole register goes by."""
     names = {name for instruction in instructions for name in named_registers(instruction)}
@@ -73,9 +98,14 @@ def lane_type(instruction: Instruction, root: str, as_result: bool = False) -> s
 
 
 def float_type(instructions: Sequence[Instruction]) -> str:
-    """The floating-point type of the first arithmetic, or ''. Moves and logic serve any type."""
-    opcodes = [instruction.opcode for instruction in instructions if instruction.opcode.element in FLOAT_BITS]
-    return min(opcodes, key=lambda opcode: moves_bits(opcode.mnemonic)).element if opcodes else ""
+    """The type of the first floating-point arithmetic, or ''. Moves count only where nothing computes."""
+    opcodes = [
+        instruction.opcode
+        for instruction in instructions
+        if "x87" in instruction.opcode.traits or any("MM" in name for name in named_registers(instruction))
+    ]
+    telling = [opcode for opcode in opcodes if not moves_bits(opcode.mnemonic)] or opcodes
+    return next((opcode.element for opcode in telling if opcode.element in FLOAT_BITS), "")
 
 
 def moves_bits(mnemonic: str) -> bool:

@@ -60,7 +60,7 @@ def input_type(root: str, reader: Instruction, instructions: Sequence[Instructio
     bits = reader.opcode.element_bits
     is_converted = "cvt" in reader.opcode.mnemonic
     of_code = "" if is_converted else dataflow.float_type(instructions)
-    return of_code or own or f"i{bits if bits in (8, 16, 32, 64) else 32}"
+    return of_code or f"i{bits if bits in (8, 16, 32, 64) else 32}"
 
 
 def result_type(root: str, writer: Instruction, instructions: Sequence[Instruction]) -> str:

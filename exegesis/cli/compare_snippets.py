@@ -1,0 +1,118 @@
+"""Measures several snippets against each other, and prints the outcome."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import click
+
+from exegesis.cli.arguments import split_lists
+from exegesis.cli.options import settings_from
+from exegesis.cli.result_files import warn
+from exegesis.errors import ExegesisError
+from exegesis.measure.agreement import AgreementTask, Verdict, agreement_task
+from exegesis.measure.interleaved import Cost, measure_in_turn, ratio
+from exegesis.measure.runner import workers
+from exegesis.measure.snippets import task_for
+from exegesis.report.terminal import aligned
+from exegesis.source.suite import load_benchmarks
+
+
+def compare_snippets(paths: Sequence[str], options: dict[str, Any], as_json: bool) -> None:
+    outputs, inputs = split_lists(options["outputs"]), split_lists(options["inputs"])
+    seed, tolerance = options["random_generator_seed"], options["tolerance"]
+    if not outputs and (options["outputs"] or inputs or seed is not None or tolerance is not None):
+        raise ExegesisError("name the registers to check with -outputs")
+    settings = settings_from(options | {"jobs": 1})
+    benchmarks = load_benchmarks(paths, options["asm"])
+    if len(benchmarks) < 2:
+        raise ExegesisError("compare needs two or more snippets")
+    check = agreement_task(benchmarks, outputs, inputs, seed or 0, tolerance or 0) if outputs else None
+
+    costs = measure_in_turn([task_for(benchmark, settings) for benchmark in benchmarks])
+    warn(f"{cost.name}: {warning}" for cost in costs for warning in cost.warnings)
+    verdict = None
+    if check:
+        with workers(settings) as pool:
+            [verdict] = pool.run([check])
+    if as_json:
+        click.echo(json.dumps(_document(costs, check, verdict), indent=2))
+    else:
+        agreement = ["", *_agreement(check, verdict)] if check and verdict else []
+        click.echo("\n".join([*_table(costs), "", *_conclusions(costs), *agreement]))
+    if verdict and verdict.difference:
+        raise ExegesisError("the snippets do not compute the same outputs")
+
+
+def _table(costs: list[Cost]) -> Iterator[str]:
+    rows = [("Snippet", "Instructions", "Cycles", "Interval", "Ratio", "")]
+    for cost in costs:
+        times = ratio(cost, costs[0])
+        rows.append(
+            (
+                cost.name,
+                str(cost.instructions),
+                f"{cost.cycles:.2f}",
+                f"{cost.low:.2f} to {cost.high:.2f}",
+                f"{times.value:.2f}" if times else "",
+                "noisy" if cost.noisy else "",
+            )
+        )
+    yield from aligned(rows, numeric=(1, 2, 3, 4))
+
+
+def _conclusions(costs: list[Cost]) -> Iterator[str]:
+    first = costs[0]
+    for cost in costs[1:]:
+        faster, slower = sorted((first, cost), key=lambda each: each.cycles)
+        times = ratio(slower, faster)
+        if not times or not times.is_clear:
+            yield f"The difference between {first.name} and {cost.name} is too small to call."
+        else:
+            interval = f"{times.low:.2f} to {times.high:.2f}"
+            yield f"{faster.name} is {times.value:.2f} times as fast as {slower.name} ({interval})."
+    if any(cost.noisy for cost in costs):
+        yield "The machine never got quiet enough for the snippets marked noisy; try again."
+
+
+def _agreement(check: AgreementTask, verdict: Verdict) -> Iterator[str]:
+    if verdict.difference:
+        yield f"They disagree: {verdict.difference}."
+        yield from (f"  {line}" for line in verdict.evidence)
+        return
+    agree = f"They agree on {', '.join(map(str, check.outputs))}"
+    agree += f" within {check.tolerance:g}" if check.tolerance else ""
+    if not check.inputs:
+        yield f"{agree}, but they share no input to vary; name some with -inputs."
+        return
+    varied = ", ".join(source.label for source in check.inputs)
+    yield f"{agree} for {verdict.agreed} random values of {varied}."
+    if verdict.faulted:
+        yield f"On {verdict.faulted} more, all of them fault."
+
+
+def _document(costs: list[Cost], check: AgreementTask | None, verdict: Verdict | None) -> dict[str, Any]:
+    snippets = []
+    for cost in costs:
+        entry = {
+            "name": cost.name,
+            "instructions": cost.instructions,
+            "cycles": round(cost.cycles, 4),
+            "interval": [round(cost.low, 4), round(cost.high, 4)],
+            "quality": "noisy" if cost.noisy else "measured",
+            "warnings": cost.warnings,
+        }
+        if cost is not costs[0] and (times := ratio(cost, costs[0])):
+            entry["ratio"] = round(times.value, 4)
+            entry["ratio_interval"] = [round(times.low, 4), round(times.high, 4)]
+            entry["too_small_to_call"] = not times.is_clear
+        snippets.append(entry)
+    if not check or not verdict:
+        return {"snippets": snippets}
+    agreement = {
+        "agree": not verdict.difference,
+        "outputs": list(map(str, check.outputs)),
+        "inputs": [source.label for source in check.inputs],
+        **verdict._asdict(),
+    }
+    return {"snippets": snippets, "agreement": agreement}

@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -26,6 +27,8 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Batch systems end a job with SIGTERM, and it should leave as tidily as after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _dispatch(list(expand_response_files(sys.argv[1:] if arguments is None else arguments)))
         sys.stdout.flush()

@@ -109,6 +109,9 @@ class Route:
                     "op0 -> CF", "CMP8ri" if narrow else "CMP32ri8", view(old, 8 if narrow else 32), 1
                 )
             case "flags", "gpr":
+                if REGISTERS[new].root in self.draft.written():
+                    # SETcc keeps the rest of its register, and would wait for that too.
+                    self.draft.reset(REGISTERS[new].root)
                 self._close("ZF -> op0", "SETCCr", view(new, 8), _condition(source.name))
                 return Place("gpr", view(new, 8))
             case "vector", "vector" if self.draft.opcode.element in ("f32", "f64"):
@@ -166,7 +169,8 @@ class Route:
 
     def _store(self, value: Place, goal: Place) -> None:
         bits = 8 * min(8, self.draft.opcode.memory_bytes)
-        self.draft.emit(f"MOV{bits}mr", *address(None, goal.address), view(value.name, bits))
+        for offset in range(0, self.draft.opcode.memory_bytes, 8):
+            self.draft.emit(f"MOV{bits}mr", *address(None, goal.address + offset), view(value.name, bits))
 
 
 _CROSSINGS = {

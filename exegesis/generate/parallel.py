@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from exegesis.generate import branches, values, x87
 from exegesis.generate.draft import Assignment, Draft, Target
-from exegesis.generate.paths import consumed_mask, file_of, modifies_memory, outputs
+from exegesis.generate.paths import consumed_mask, file_of, inputs, modifies_memory, outputs
 from exegesis.generate.serial import share_sources
 from exegesis.generate.variants import DEFAULT, Variant, is_data_dependent
 from exegesis.isa.build import encode_all, move_immediate
@@ -25,8 +25,8 @@ _MOST_COPIES = 16
 _MODIFIED_LOCATIONS = 32
 _ACCESSED_LOCATIONS = 8
 _CACHE_LINE = 64
-# A chain through the flags this short overlaps with the next, and needs few breakers.
-_FLAG_CHAIN = 4
+# A chain through the flags or a fixed register this short overlaps with the next, and needs few breakers.
+_SHORT_CHAIN = 4
 
 
 class Block(NamedTuple):
@@ -56,17 +56,35 @@ def block(
     copies = _assign_copies(draft, most_copies)
     for number, registers in enumerate(copies):
         instruction = draft.emit_opcode(registers, number * _stride(opcode))
-        ends_flag_chain = (number + 1) % _FLAG_CHAIN == 0 or number == len(copies) - 1
+        ends_chain = (number + 1) % _SHORT_CHAIN == 0 or number == len(copies) - 1
         for _ in range(breaker_repeats):
-            for root in _fixed_dependencies(instruction, registers):
-                draft.reset(root)
-            if ends_flag_chain and _chains_through_flags(instruction):
+            if ends_chain or _needs_fresh_values(opcode):
+                for root in _fixed_dependencies(instruction, registers):
+                    draft.reset(root)
+            if ends_chain and _chains_through_flags(instruction):
                 draft.reset_flags()
     # The stack engine renames RSP, so pushes and pops only need to be kept in range.
     rewind = encode_all([move_immediate("RSP", values.STACK)]) if "stack" in opcode.traits else b""
-    reads, writes, _ = effects(draft.instructions[0])
+    return Block(draft.snippet(len(copies), rewind), _unbroken_chains(draft.instructions[0], copies))
+
+
+def _unbroken_chains(first: Instruction, copies: list[Assignment]) -> int:
+    opcode = first.opcode
+    reads, writes, _ = effects(first)
+    carried = reads & writes
+    # Whole state, such as a save area or eight vector registers, cannot be renewed cheaply.
+    if (modifies_memory(opcode) and not _stride(opcode)) or (
+        "XMM0" in opcode.implicit_reads and "ZMM0" in carried
+    ):
+        return 1
     own = {REGISTERS[copies[0][position]].root for position in _results(opcode)}
-    return Block(draft.snippet(len(copies), rewind), len(copies) if own & reads & writes else 0)
+    return len(copies) if own & carried else 0
+
+
+def _needs_fresh_values(opcode: Opcode) -> bool:
+    """True if a copy must not start from what the one before left in a fixed register."""
+    fixed = (end for end in inputs(opcode) if end.register and end.register != "RSP")
+    return consumed_mask(opcode) is not None or any(values.must_keep_value(opcode, end) for end in fixed)
 
 
 def _x87_block(draft: Draft, breaker_repeats: int) -> Block:
@@ -114,6 +132,13 @@ def _assign_copies(draft: Draft, most_copies: int) -> list[Assignment]:
         wanted = _MODIFIED_LOCATIONS
     elif not results and (_stride(opcode) or opcode.flags_read):
         wanted = _ACCESSED_LOCATIONS
+    elif (
+        not results
+        and opcode.implicit_writes
+        and "branch" not in opcode.traits
+        and not _needs_fresh_values(opcode)
+    ):
+        wanted = _SHORT_CHAIN
     return sets * max(1, min(wanted, most_copies) // len(sets))
 
 

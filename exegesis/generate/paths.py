@@ -91,7 +91,7 @@ def inputs(opcode: Opcode, variant: Variant = DEFAULT) -> list[End]:
             ends.append(End(operand.kind, file_of(opcode, position), position, is_address=accesses))
     pointers = implicit_pointers(opcode)
     ends += [_implicit(name, REGISTERS[name].root in pointers) for name in opcode.implicit_reads]
-    conditional = any(operand.kind == "cond" for operand in opcode.operands)
+    conditional = opcode.flags_read and any(operand.kind == "cond" for operand in opcode.operands)
     ends += _flag_ends(CONDITION_FLAGS[variant.condition] if conditional else opcode.flags_read)
     if modifies_memory(opcode) and opcode.memory_bytes in _FORWARDED_SIZES:
         ends.append(End(MEMORY, MEMORY))

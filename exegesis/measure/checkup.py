@@ -110,10 +110,8 @@ def measured_checks(settings: Settings) -> Iterator[Check]:
         with workers(settings._replace(cpus=(cpu,))) as pool:
             surveys += [(cpu, survey) for survey in pool.run([SurveyTask()])]
     first = surveys[0][1]
-    yield Check(
-        "Clock",
-        f"{settings.clock}: {first.ticks_per_cycle:.3f} ticks a cycle, in steps of about {first.step / first.ticks_per_cycle:.0f} cycles",
-    )
+    rate, step = first.ticks_per_cycle, first.step / first.ticks_per_cycle
+    yield Check("Clock", f"{settings.clock}: {rate:.3f} ticks a cycle, in steps of about {step:.0f} cycles")
     for cpu, survey in surveys:
         found = (
             survey.error

@@ -59,6 +59,10 @@ def measure_latency(
         bench, opcode, variant, settings.target
     ):
         return _lengthened(bench, chain, finding, variant, settings)
+    if finding.info["quality"] == "derived" and _SAME < _value(finding) % 1 < 1 - _SAME:
+        # Closers that compete with the opcode for a port add part of a cycle. Spaced out, they may not.
+        spaced = _padded(bench, chain, 2, variant, settings)
+        return spaced if spaced and not spaced.is_noisy and _high(spaced) < _value(finding) else finding
     if not chain.closers and chain.path.target.file in ("vector", "mmx"):
         return _with_burst(bench, finding)
     return finding
@@ -142,20 +146,28 @@ def _lengthened(
     bench: Bench, chain: Chain, finding: Finding, variant: Variant, settings: Settings
 ) -> Finding:
     """A chain no slower than independent copies may only show the throughput. Pad it until it must wait."""
-    padding = math.ceil(1.5 * _per_snippet(finding)) + 1
-    opcode = chain.snippet.instructions[0].opcode
-    if padding <= _MOST_PADDING and chain.path.source.file != MEMORY:
-        padded = serial.chain(opcode, chain.path, settings.target, variant, padding)
-        if len(padded.closers) >= padding:
-            longer = _measure_chain(bench, padded, settings.repetition)
-            return longer if _high(longer) < (1 - _SAME) * _value(finding) else finding
-    notes = [*finding.info.get("notes", ()), "independent copies are no faster than this chain"]
-    bound = {
-        "quality": "upper_bound",
-        "interval": [0.0, _high(finding)],
-        "limited_by": "throughput",
-    }
-    return finding._replace(info={**finding.info, **bound, "notes": notes})
+    if longer := _padded(bench, chain, math.ceil(1.5 * _per_snippet(finding)) + 1, variant, settings):
+        if _value(longer) < 2 * _SAME:
+            return _with_note(
+                longer, "the result does not wait for this input, or the instruction is eliminated"
+            )
+        return longer if _high(longer) < (1 - _SAME) * _value(finding) else finding
+    bound = {"quality": "upper_bound", "interval": [0.0, _high(finding)], "limited_by": "throughput"}
+    return _with_note(
+        finding._replace(info={**finding.info, **bound}), "independent copies are no faster than this chain"
+    )
+
+
+def _padded(bench: Bench, chain: Chain, padding: int, variant: Variant, settings: Settings) -> Finding | None:
+    """Measure with this many more closing instructions. None if the chain has no place for them."""
+    if padding > _MOST_PADDING or chain.path.source.file == MEMORY:
+        return None
+    padded = serial.chain(chain.snippet.instructions[0].opcode, chain.path, settings.target, variant, padding)
+    return _measure_chain(bench, padded, settings.repetition) if len(padded.closers) >= padding else None
+
+
+def _with_note(finding: Finding, note: str) -> Finding:
+    return finding._replace(info={**finding.info, "notes": [*finding.info.get("notes", ()), note]})
 
 
 def _with_burst(bench: Bench, finding: Finding) -> Finding:

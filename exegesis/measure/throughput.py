@@ -61,5 +61,9 @@ def _other_limit(
         rounds = snippet.copies // block.chains
         latency = rounds * bench.time(single, is_chain=True, rough=True).cycles
         if (1 - 2 * _SAME) * cycles < latency < (1 + _SAME) * cycles:
-            return "registers", f"only {block.chains} registers are free to hide the latency", front_end
+            return (
+                "registers",
+                f"only {block.chains} of its copies can overlap, which may not hide the latency",
+                front_end,
+            )
     return "", "", 0

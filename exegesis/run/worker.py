@@ -71,7 +71,7 @@ def _start(tasks: int, results: int) -> int:
         arguments = [sys.executable, "-c", program]
         return os.posix_spawn(sys.executable, arguments, os.environ, file_actions=moves, setsid=True)
     # Ctrl-C between the fork and setsid would unwind the parent's stack in the child.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
     try:
         if pid := os.fork():
             return pid
@@ -94,7 +94,8 @@ def serve() -> NoReturn:
     os.dup2(null, 1)
     os.closerange(3, _TASKS)
     os.closerange(_RESULTS + 1, os.sysconf("SC_OPEN_MAX"))
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    for number in (signal.SIGALRM, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGINT])
     with contextlib.suppress(EOFError, BrokenPipeError):
         cpu, prepare = _receive(_TASKS)

@@ -1,0 +1,148 @@
+"""Whatever ends a run, no finished record is lost and nothing is left running."""
+
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from exegesis.cli.main import main
+from exegesis.errors import ExegesisError
+from exegesis.results.output import Output
+from exegesis.results.reader import read_records
+from tests.command import EXEGESIS, failure, run
+
+DRY = ["-mcpu=haswell", "-benchmark-phase=prepare-snippet", "-mode=latency"]
+PAIRS = [*DRY, "-operand-pairs", "-opcode-name=ADD32rr,MUL64r,SYSCALL,ADD32rr"]
+SWEEP = ["-mode=latency", "-opcode-index=-1"]
+
+
+def test_resume_continues_from_a_cut_at_any_place(tmp_path):
+    path = tmp_path / "out.yaml"
+    assert main([*PAIRS, f"-benchmarks-file={path}"]) == 0
+    whole = path.read_bytes()
+    for length in [0, 1, 3, *range(50, len(whole), 499), len(whole) - 1, len(whole)]:
+        path.write_bytes(whole[:length] + b"\0" * (length % 2))
+        assert main([*PAIRS, f"-benchmarks-file={path}", "-resume"]) == 0
+        assert path.read_bytes() == whole
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [("-mode=uops", "its mode is latency"), ("-mcpu=znver4", "its CPU is haswell")]
+)
+def test_resume_refuses_another_run(tmp_path, capfd, change, cause):
+    path = tmp_path / "out.yaml"
+    arguments = [*DRY, "-opcode-name=ADD32rr", f"-benchmarks-file={path}"]
+    main(arguments)
+    before = path.read_bytes() + b"---\nmode"
+    path.write_bytes(before)
+    assert main([*arguments, change, "-resume"]) == 1
+    assert cause in capfd.readouterr().err
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "flags", [["-opcode-name=ADD32rr", "-resume"], ["-opcode-name=NOPE"], ["-opcode-name=SYSEXIT*"]]
+)
+def test_a_run_without_a_record_leaves_a_file_as_it_was(tmp_path, flags):
+    path = tmp_path / "notes.txt"
+    path.write_text("precious\n")
+    assert main([*DRY, *flags, f"-benchmarks-file={path}"]) == 1
+    assert path.read_text() == "precious\n"
+
+
+@pytest.mark.x86
+def test_two_runs_cannot_share_a_file(tmp_path):
+    with Output(str(tmp_path / "out.yaml")), pytest.raises(ExegesisError, match="another run"):
+        Output(str(tmp_path / "out.yaml"))
+
+
+def test_an_unwritable_output_is_refused(tmp_path):
+    assert "cannot write" in failure(*PAIRS, f"-benchmarks-file={tmp_path}/absent/out.yaml")
+
+
+@pytest.mark.x86
+def test_a_full_disk_leaves_whole_records(tmp_path):
+    import resource
+
+    path = tmp_path / "out.yaml"
+    message = failure(
+        *PAIRS,
+        f"-benchmarks-file={path}",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)),
+    )
+    assert "cannot write" in message
+    assert path.read_text().endswith("\n...\n")
+
+
+def start_sweep(path):
+    """A sweep that has written something, and its workers."""
+    process = subprocess.Popen(
+        [*EXEGESIS, *SWEEP, f"-benchmarks-file={path}"], stderr=subprocess.PIPE, text=True
+    )
+    while not (path.exists() and path.stat().st_size):
+        assert process.poll() is None
+        time.sleep(0.01)
+    parents = {
+        stat.parent: read_or_nothing(stat).rpartition(")")[2].split()[1:2]
+        for stat in Path("/proc").glob("[0-9]*/stat")
+    }
+    return process, [int(child.name) for child, parent in parents.items() if parent == [str(process.pid)]]
+
+
+def read_or_nothing(path):
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+@pytest.mark.x86
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_a_valid_file_and_no_worker(tmp_path, number):
+    process, workers = start_sweep(tmp_path / "out.yaml")
+    process.send_signal(number)
+    # The workers hold stderr too, so it ends only once they have.
+    _, err = process.communicate(timeout=60)
+    assert workers
+    assert "Traceback" not in err
+    assert ("-resume" in err) == (number != signal.SIGKILL)
+    with Output(str(tmp_path / "out.yaml")) as output:
+        assert next(output.resume()).opcode_name
+
+
+@pytest.mark.x86
+def test_a_killed_worker_costs_one_record(tmp_path):
+    path = tmp_path / "out.yaml"
+    process, workers = start_sweep(path)
+    os.kill(workers[0], signal.SIGKILL)
+    size = path.stat().st_size
+    while path.stat().st_size < size + 200_000:
+        assert process.poll() is None
+        time.sleep(0.01)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    assert [record.error for record in read_records(path) if record.error] in (
+        [],
+        ["the worker was lost: Killed"],
+    )
+
+
+@pytest.mark.x86
+def test_a_closed_pipe_ends_the_run_quietly():
+    process = subprocess.Popen([*EXEGESIS, *SWEEP], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.stderr.read() == b""
+    assert process.wait() == 141
+
+
+@pytest.mark.x86
+def test_one_allowed_cpu_is_enough():
+    one = {min(os.sched_getaffinity(0))}
+    result = run(
+        "-mode=latency", "-opcode-name=ADD32rr,SUB32rr", preexec_fn=lambda: os.sched_setaffinity(0, one)
+    )
+    assert result.stdout.count("key: latency") == 2

@@ -1,0 +1,86 @@
+"""The estimator on simulated and recorded samples, so that nothing depends on this machine's mood."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from exegesis.measure.estimate import Floor, estimate
+from exegesis.measure.readings import Scale, clock_step, read_batch
+from tests.measure.simulated_core import NOP, Code, Core
+
+# Slowed about as much as these are beside another tenant on Zen 5.
+MULTIPLY = Code(1 / 3, 0, 0.22)
+LOAD = Code(0.25, 0, 0.56)
+MOVE = Code(0.14, 0.25, 0.6)
+CHAIN = Code(1, 0, 0.04, is_chain=True)
+KNOWN_FLOOR = Floor(NOP, confirmed=True)
+
+
+def test_a_quiet_core_settles_at_once_and_resolves_far_below_a_clock_step():
+    core = Core(seed=1, quiet_share=1)
+    for cycles in (0.171, 0.797, 2.487, 13.37):
+        core.batches = 0
+        result = core.measure(Code(cycles))
+        assert result.cycles == pytest.approx(cycles, rel=0.006)
+        assert result.settled
+        assert core.batches <= 8
+
+
+@pytest.mark.parametrize("quiet_share", [0.15, 0.01])
+@pytest.mark.parametrize("code", [MULTIPLY, LOAD, CHAIN])
+def test_a_busy_neighbour_and_clock_changes_do_not_move_the_result(code, quiet_share):
+    core = Core(seed=2, quiet_share=quiet_share, clock_changes=True, floor=KNOWN_FLOOR)
+    for _ in range(5):
+        result = core.measure(code)
+        assert result.trusted
+        assert result.cycles == pytest.approx(code.cycles, rel=0.03)
+        assert result.low <= code.cycles <= result.high
+
+
+def test_with_no_quiet_moment_the_fastest_windows_still_come_close():
+    core = Core(seed=3, quiet_share=1e-9, floor=KNOWN_FLOOR)
+    for code in (MULTIPLY, LOAD):
+        assert core.measure(code).cycles == pytest.approx(code.cycles, rel=0.08)
+
+
+@pytest.mark.parametrize("floor", [KNOWN_FLOOR, None])
+def test_a_figure_that_the_neighbour_limited_is_not_trusted(floor):
+    result = Core(seed=4, quiet_share=1e-9, floor=floor).measure(MOVE)
+    assert result.cycles > 1.2 * MOVE.cycles
+    assert (result.trusted, result.limited_by) == (False, "neighbour")
+
+
+def test_a_figure_at_the_front_ends_rate_says_so():
+    result = Core(seed=5, quiet_share=1).measure(Code(NOP))
+    assert (result.trusted, result.limited_by) == (True, "front end")
+
+
+def test_the_probes_floor_is_learnt_from_rare_quiet_spells():
+    core = Core(seed=6, quiet_share=0.01)
+    for _ in range(3):
+        core.measure(LOAD)
+    assert core.tracker.floor.cycles == pytest.approx(NOP, rel=0.07)
+
+
+@pytest.mark.parametrize("step", [1, 2, 24.5, 26])
+def test_the_clock_step_is_found(step):
+    samples = [int((50 + 2 * length) // step * step) for length in range(200)] + [90_000]
+    assert step <= clock_step(samples) <= step + 2
+
+
+def test_a_clock_that_stands_still_gives_no_reading():
+    assert read_batch([0] * 70, (1, 3), Scale(1, (240, 1800), 2400), NOP) is None
+
+
+RECORDED = json.loads(gzip.decompress((Path(__file__).parent / "zen5_samples.json.gz").read_bytes()))
+
+
+@pytest.mark.parametrize("case", RECORDED["cases"], ids=lambda case: case["name"])
+def test_samples_recorded_on_zen_5(case):
+    scale = Scale(*RECORDED["scale"])
+    readings = [read_batch(samples, repetitions, scale, NOP) for repetitions, samples in case["batches"]]
+    result = estimate(readings, case["instructions"], KNOWN_FLOOR, case["is_chain"])
+    assert result.trusted
+    assert result.cycles / case["copies"] == pytest.approx(case["documented_cycles"], rel=0.02)

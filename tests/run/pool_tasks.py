@@ -1,0 +1,42 @@
+"""Tasks for the pool's tests. They have a module of their own so that a worker can import them."""
+
+import os
+import signal
+from typing import NamedTuple
+
+from exegesis.errors import ExegesisError
+from exegesis.run import arena
+from exegesis.run.pool import Again
+from exegesis.snippet import Snippet
+
+
+class Echo(NamedTuple):
+    value: object
+    retries: int = 0
+
+    def __call__(self, state):
+        if self.value == "refuse":
+            raise ExegesisError("refused")
+        if self.value == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.value == "where":
+            return os.getpid(), os.sched_getaffinity(0)
+        return Again(Echo(self.value, self.retries - 1), 0.01) if self.retries else self.value
+
+    def lost(self, cause):
+        return cause
+
+
+class Execute(NamedTuple):
+    code: str
+
+    def __call__(self, bench):
+        arena.HANG_SECONDS = 1 if self.code == "ebfe" else 5
+        try:
+            bench.run_once(Snippet((), bytes.fromhex(self.code)))
+        except arena.BenchmarkError as error:
+            return str(error)
+        return "ran"
+
+    def lost(self, cause):
+        return cause

@@ -1,0 +1,76 @@
+import os
+import threading
+from functools import partial
+
+import pytest
+
+from exegesis.errors import ExegesisError
+from exegesis.measure.bench import Bench
+from exegesis.run import host
+from exegesis.run.pool import WINDOW, Pool
+from tests.run.pool_tasks import Echo, Execute
+
+pytestmark = pytest.mark.x86
+
+
+@pytest.fixture
+def pool():
+    with Pool(host.physical_cores()[:2], list) as pool:
+        yield pool
+
+
+def test_results_keep_their_order_through_retries(pool):
+    assert list(pool.run(Echo(number, retries=number % 3) for number in range(60))) == list(range(60))
+
+
+def test_tasks_are_drawn_no_further_ahead_than_the_window(pool):
+    drawn = []
+    tasks = (drawn.append(number) or Echo(number, retries=30 * (number == 0)) for number in range(3 * WINDOW))
+    assert next(pool.run(tasks)) == 0
+    assert len(drawn) <= WINDOW
+
+
+def test_large_tasks_and_results_do_not_stall(pool):
+    values = [bytes([number]) * 1_000_000 for number in range(6)]
+    assert list(pool.run(map(Echo, values))) == values
+
+
+def test_a_lost_worker_costs_only_its_task(pool):
+    assert list(pool.run(map(Echo, [1, "die", 2, 3, 4]))) == [1, "the worker was lost: Killed", 2, 3, 4]
+
+
+def test_an_error_reaches_the_caller_and_leaves_the_pool_usable(pool):
+    with pytest.raises(ExegesisError, match="refused"):
+        list(pool.run(map(Echo, ["refuse", 1, 2, 3])))
+    assert list(pool.run([Echo(7)])) == [7]
+
+
+def test_a_worker_is_pinned_kept_and_finally_gone(pool):
+    [(pid, cpus)] = pool.run([Echo("where")])
+    assert len(cpus) == 1
+    assert list(pool.run([Echo("where")])) == [(pid, cpus)]
+    pool.close()
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+
+
+def test_workers_start_from_a_thread(pool):
+    results = []
+    thread = threading.Thread(target=lambda: results.extend(pool.run([Echo(1)])))
+    thread.start()
+    thread.join()
+    assert results == [1]
+
+
+def test_faults_hangs_and_exits_are_reported_and_the_run_goes_on():
+    cases = {
+        "0f0b": "Illegal instruction",
+        "31e4 50": "Segmentation fault",
+        "31c9 f7f1": "Floating point exception",
+        "ebfe": "did not finish",
+        "b83c000000 bf07000000 0f05": "exited with status 7",
+        "90": "ran",
+    }
+    with Pool(host.physical_cores()[:1], partial(Bench, "tsc")) as pool:
+        for result, expected in zip(pool.run(map(Execute, cases)), cases.values(), strict=True):
+            assert expected in result

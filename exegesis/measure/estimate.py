@@ -63,7 +63,7 @@ def estimate(readings: Sequence[Reading], instructions: int, floor: Floor, is_ch
 
     probe = min(floor.cycles, *(reading.probe for reading in usable)) if undisturbed else _best_probe(usable)
     if instructions * probe >= _FRONT_END_SHARE * result.cycles and result.trusted:
-        if undisturbed and (floor.confirmed or len(calm) >= fewest):
+        if undisturbed and floor.confirmed:
             return result._replace(limited_by="front end")
         # It ran as fast as the neighbour let anything run, so it may be faster alone.
         least = instructions * floor.cycles if floor.confirmed else result.low / 2

@@ -19,6 +19,7 @@ WINDOWS_PER_ROUND = 7
 JITTER = 0.01
 # A probe this much over its best, and a clock step, still counts as undisturbed.
 _QUIET_MARGIN = 1.04
+_CLEAR_OF_USUAL = 0.75
 # How many windows of each kind a disturbed batch hands on.
 _KEPT_WINDOWS = 6
 
@@ -54,7 +55,7 @@ class Reading(NamedTuple):
     calm: bool
     # False if the core's clock changed during the batch.
     steady: bool
-    # The best cycles per NOP, and whether the probes held it for two whole rounds on end.
+    # The best cycles per NOP, and whether the probes held it as they do on a quiet core.
     probe: float
     probe_held: bool
     repetitions: tuple[int, int]
@@ -111,9 +112,11 @@ def read_batch(
     probes = sorted([*before, *between, *after])
     probe_ticks, probe_count = lowest_cluster(probes, step)
     probe = (probe_ticks - overhead) / ticks / scale.probe_instructions
-    probe_held = 2 * probe_count > len(probes) or any(
-        max(six) <= probes[probe_count - 1]
-        for six in zip(before, between, after, before[1:], between[1:], after[1:], strict=False)
+    # A neighbour's lull looks like quiet, unless it lasts and stands well clear of the usual probe.
+    stands_clear = probe_ticks - overhead < _CLEAR_OF_USUAL * (probes[len(probes) // 2] - overhead)
+    rounds_on_end = zip(before, between, after, before[1:], between[1:], after[1:], strict=False)
+    probe_held = 4 * probe_count > 3 * len(probes) or (
+        stands_clear and any(max(six) <= probes[probe_count - 1] for six in rounds_on_end)
     )
 
     limit = overhead + _QUIET_MARGIN * min(best_probe, probe) * ticks * scale.probe_instructions + step

@@ -98,7 +98,7 @@ def _under_test(snippet):
 
 
 def carried_paths(snippet):
-    """For each copy in the steady state: each (its input, an earlier copy, that one's output) that is joined."""
+    """For each copy in the steady state: every joined (its input, an earlier copy, that one's output)."""
     flow = Flow(snippet, frozenset(), lambda labels: frozenset().union(*labels))
     under_test = _under_test(snippet)
     found = []

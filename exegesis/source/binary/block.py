@@ -1,0 +1,115 @@
+"""A basic block: machine code that runs from its first byte to its last."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from exegesis.isa.decoder import decode
+from exegesis.isa.instruction import Instruction
+from exegesis.isa.text import assembly
+from exegesis.source.binary.chains import Chain, carried_chains
+
+EdgeKind = Literal["conditional", "fall-through", "jump", "call", "tail call", "return", "indirect jump"]
+
+
+class Edge(NamedTuple):
+    kind: EdgeKind
+    # None for a return, and where a register or memory holds the address.
+    target: int | None = None
+    # The function that is called, if it is known.
+    callee: str = ""
+
+    @property
+    def is_local(self) -> bool:
+        """True if it leads to a block of the same function."""
+        return self.kind in ("conditional", "fall-through", "jump")
+
+
+class Line(NamedTuple):
+    """One instruction where it stands."""
+
+    address: int
+    code: bytes
+    instruction: Instruction
+    # LOCK or REP, where the opcode does not include it.
+    prefixes: tuple[Instruction, ...] = ()
+
+    @property
+    def end(self) -> int:
+        return self.address + len(self.code)
+
+    @property
+    def branches(self) -> bool:
+        traits = self.instruction.opcode.traits
+        return "call" not in traits and not traits.isdisjoint(("branch", "return"))
+
+    @property
+    def target(self) -> int | None:
+        """Where a direct jump or call goes."""
+        for operand, value in zip(self.instruction.opcode.operands, self.instruction.operands, strict=True):
+            if operand.kind == "rel" and isinstance(value, int):
+                return self.end + value
+        return None
+
+    @property
+    def global_address(self) -> int | None:
+        """What a RIP-relative operand refers to."""
+        at, values = self.instruction.opcode.encoding.layout.address, self.instruction.operands
+        if at is not None and values[at] in ("RIP", "EIP") and isinstance(offset := values[at + 3], int):
+            return self.end + offset
+        return None
+
+    def __str__(self) -> str:
+        text = " ".join(map(assembly, (*self.prefixes, self.instruction)))
+        return text if self.target is None else f"{text.rpartition(' ')[0]} {self.target:#x}"
+
+
+class Block(NamedTuple):
+    """`Block(code)` is enough to measure machine code that comes from no file."""
+
+    code: bytes
+    # The `config` of its record, such as 'sum+0x10'.
+    name: str = ""
+    # The `source` in its record's info, such as 'sum.o:0x10'.
+    source: str = "bytes"
+    address: int | None = None
+    edges: tuple[Edge, ...] = ()
+    # How many loops it is in.
+    depth: int = 0
+
+    @property
+    def lines(self) -> tuple[Line, ...]:
+        return _lines(bytes(self.code), self.address or 0)
+
+    @property
+    def body(self) -> tuple[Line, ...]:
+        """What is measured: all but the closing jump or return."""
+        lines = self.lines
+        return lines[:-1] if lines and lines[-1].branches else lines
+
+    @property
+    def chains(self) -> tuple[Chain, ...]:
+        """The dependencies through registers that one repetition of the body carries into the next."""
+        return carried_chains([line.instruction for line in self.body])
+
+
+def decode_line(code: bytes, offset: int, address: int) -> Line:
+    """The instruction at `offset` in `code`, where it has this address."""
+    parts = []
+    end = offset
+    while not parts or "prefix" in parts[-1].opcode.traits:
+        instruction, length = decode(code, end)
+        parts.append(instruction)
+        end += length
+    return Line(address, code[offset:end], instruction, tuple(parts[:-1]))
+
+
+@lru_cache(maxsize=256)
+def _lines(code: bytes, address: int) -> tuple[Line, ...]:
+    def decoded() -> Iterator[Line]:
+        offset = 0
+        while offset < len(code):
+            yield (line := decode_line(code, offset, address + offset))
+            offset += len(line.code)
+
+    return tuple(decoded())

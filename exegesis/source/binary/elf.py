@@ -1,0 +1,231 @@
+"""Reads what an x86-64 ELF file says about its code: the bytes, the functions and the names of imports.
+
+pyelftools reads the headers. Symbols and relocations are unpacked in bulk, which is 50 times as fast.
+"""
+
+import io
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from elftools.common.exceptions import ELFError
+from elftools.construct import ConstructError
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+
+from exegesis.errors import ExegesisError
+
+_NO_TYPE, _FUNCTION, _INDIRECT_FUNCTION = 0, 2, 10
+_LOCAL = 0
+_HIDDEN_VERSION = 0x8000
+# The size of the field that each type of relocation fills, whether it is relative to its own place,
+# and whether it leads to the symbol's slot in the global offset table.
+_RELOCATIONS = {
+    1: (8, False, False),  # 64
+    **dict.fromkeys((10, 11, 21, 23), (4, False, False)),  # 32, 32S, DTPOFF32, TPOFF32
+    **dict.fromkeys((2, 4), (4, True, False)),  # PC32, PLT32
+    **dict.fromkeys((9, 19, 20, 22, 41, 42, 43), (4, True, True)),  # GOTPCREL, its variants and TLS
+}
+# Wide enough for any access to an undefined symbol to be aligned.
+_SLOT_SIZE = 64
+# How every common linker encodes .eh_frame_hdr: a table of 4-byte offsets from the header itself.
+_UNWIND_TABLE = b"\x01\x1b\x03\x3b"
+
+
+class Symbol(NamedTuple):
+    name: str
+    address: int
+    size: int
+    is_ifunc: bool = False
+    # '@@V' for the default version of a name, '@V' for another one, or ''.
+    version: str = ""
+
+
+class Code(NamedTuple):
+    """An executable section."""
+
+    name: str
+    address: int
+    data: bytes
+
+
+class Image(NamedTuple):
+    code: list[Code]
+    symbols: list[Symbol]
+    # What each slot of the global offset table, or each undefined symbol of an object file, stands for.
+    imports: dict[int, str]
+    # The size of each function that has unwind information, by its address. Stripping keeps these.
+    extents: dict[int, int]
+    is_stripped: bool
+
+
+class _Entry(NamedTuple):
+    name: str
+    kind: int
+    binding: int
+    section: int
+    value: int
+    size: int
+
+
+def read_image(path: str) -> Image:
+    data = _contents(path)
+    try:
+        elf = ELFFile(io.BytesIO(data))
+        if elf["e_machine"] != "EM_X86_64" or elf.elfclass != 64 or not elf.little_endian:
+            raise ExegesisError(f"{path} is for {elf.elfclass}-bit {elf.get_machine_arch()}, not for x86-64")
+        if elf["e_shoff"] + elf["e_shnum"] * elf["e_shentsize"] > len(data):
+            raise ExegesisError(f"{path} is truncated: its section headers lie past its {len(data):,} bytes")
+        if not elf["e_shoff"]:
+            raise ExegesisError(f"{path} is stripped even of its section headers; use the file as linked")
+        return _Reader(elf, data).image()
+    except (ELFError, ConstructError, struct.error, LookupError, ValueError, ArithmeticError) as error:
+        raise ExegesisError(f"{path} is truncated or damaged: {error}") from None
+    except (AssertionError, AttributeError, TypeError, RecursionError):
+        # pyelftools follows the links between sections without checking what they lead to.
+        raise ExegesisError(f"{path} is damaged: its sections do not fit together") from None
+
+
+def _contents(path: str) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            start = file.read(8)
+            if start.startswith(b"\x7fELF"):
+                return start + file.read()
+    except OSError as error:
+        raise ExegesisError(f"cannot read {path}: {error.strerror}") from None
+    hint = "; it is an archive, so take an object out of it with `ar x`" if start == b"!<arch>\n" else ""
+    raise ExegesisError(f"{path} is not an ELF file{hint}")
+
+
+class _Reader:
+    def __init__(self, elf: Any, data: bytes) -> None:
+        self._data = data
+        self._sections = list(elf.iter_sections())
+        self._is_object = elf["e_type"] == "ET_REL"
+        self._addresses = [section["sh_addr"] for section in self._sections]
+        self._code = {
+            index: bytearray(self._bytes(section))
+            for index, section in enumerate(self._sections)
+            if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR and section["sh_type"] != "SHT_NOBITS"
+        }
+        self._tables = {
+            index: list(self._entries(section))
+            for index, section in enumerate(self._sections)
+            if section["sh_type"] in ("SHT_SYMTAB", "SHT_DYNSYM")
+        }
+
+    def image(self) -> Image:
+        imports = self._link() if self._is_object else self._dynamic_imports()
+        code = [
+            Code(self._sections[index].name, self._addresses[index], bytes(data))
+            for index, data in self._code.items()
+        ]
+        is_stripped = not self._of_type("SHT_SYMTAB")
+        return Image(code, list(self._functions()), imports, dict(self._extents()), is_stripped)
+
+    def _of_type(self, kind: str) -> list[Any]:
+        return [section for section in self._sections if section["sh_type"] == kind]
+
+    def _bytes(self, section: Any) -> bytes:
+        start, end = section["sh_offset"], section["sh_offset"] + section["sh_size"]
+        if end > len(self._data):
+            raise ValueError(f"the section {section.name!r} ends past the end of the file")
+        return self._data[start:end]
+
+    def _entries(self, table: Any) -> Iterator[_Entry]:
+        strings = self._bytes(self._sections[table["sh_link"]])
+        for offset, info, _, section, value, size in struct.iter_unpack("<IBBHQQ", self._bytes(table)):
+            name = strings[offset : strings.index(0, offset)].decode(errors="replace")
+            yield _Entry(name, info & 15, info >> 4, section, value, size)
+
+    def _address(self, entry: _Entry) -> int:
+        return entry.value + (self._addresses[entry.section] if self._is_object else 0)
+
+    def _functions(self) -> Iterator[Symbol]:
+        for index, entries in self._tables.items():
+            versions = self._versions(index)
+            for number, entry in enumerate(entries):
+                # Assembly often exports a plain label.
+                is_label = entry.kind == _NO_TYPE and entry.binding != _LOCAL
+                if entry.section in self._code and (
+                    entry.kind in (_FUNCTION, _INDIRECT_FUNCTION) or is_label
+                ):
+                    name, at, version = entry.name.partition("@")
+                    is_ifunc = entry.kind == _INDIRECT_FUNCTION
+                    version = versions.get(number, at + version)
+                    yield Symbol(name, self._address(entry), entry.size, is_ifunc, version)
+
+    def _versions(self, table: int) -> dict[int, str]:
+        """The version of each symbol of this table that has one, by the symbol's number."""
+        names = {
+            definition["vd_ndx"]: next(auxiliaries).name
+            for section in self._of_type("SHT_GNU_verdef")
+            for definition, auxiliaries in section.iter_versions()
+            if definition["vd_ndx"] > 1 and definition["vd_cnt"]
+        }
+        return {
+            number: ("@" if version & _HIDDEN_VERSION else "@@") + names[version & ~_HIDDEN_VERSION]
+            for section in self._of_type("SHT_GNU_versym")
+            if section["sh_link"] == table
+            for number, [version] in enumerate(struct.iter_unpack("<H", self._bytes(section)))
+            if version & ~_HIDDEN_VERSION in names
+        }
+
+    def _relocations(self, section: Any) -> Iterator[tuple[int, int, int, int]]:
+        """The offset, type, symbol number and addend of each."""
+        return struct.iter_unpack("<QIIq", self._bytes(section))
+
+    def _dynamic_imports(self) -> dict[int, str]:
+        return {
+            offset: self._tables[section["sh_link"]][number].name
+            for section in self._of_type("SHT_RELA")
+            if section["sh_flags"] & SH_FLAGS.SHF_ALLOC
+            for offset, _, number, _ in self._relocations(section)
+            if number
+        }
+
+    def _link(self) -> dict[int, str]:
+        """Do what a linker would to an object file, so that its jumps and its globals have addresses."""
+        slots = self._lay_out()
+        imports = {}
+        for section in self._of_type("SHT_RELA"):
+            if (code := self._code.get(section["sh_info"])) is None:
+                continue
+            for offset, kind, number, addend in self._relocations(section):
+                if kind not in _RELOCATIONS:
+                    continue
+                size, is_relative, through_slot = _RELOCATIONS[kind]
+                entry = self._tables[section["sh_link"]][number]
+                if through_slot or not 0 < entry.section < len(self._sections):
+                    target = slots + _SLOT_SIZE * number
+                    imports[target] = entry.name
+                else:
+                    target = self._address(entry)
+                place = self._addresses[section["sh_info"]] + offset if is_relative else 0
+                value = (target + addend - place) % 2 ** (8 * size)
+                struct.pack_into(f"{size}s", code, offset, value.to_bytes(size, "little"))
+        return imports
+
+    def _lay_out(self) -> int:
+        """Place the sections from address 0, code first, and return the first free address."""
+        free = 0
+        for index in sorted(range(len(self._sections)), key=lambda index: index not in self._code):
+            section = self._sections[index]
+            if section["sh_flags"] & SH_FLAGS.SHF_ALLOC:
+                self._addresses[index] = free + -free % max(1, section["sh_addralign"])
+                free = self._addresses[index] + section["sh_size"]
+        return free + _SLOT_SIZE - free % _SLOT_SIZE
+
+    def _extents(self) -> Iterator[tuple[int, int]]:
+        by_name = {section.name: section for section in self._sections if section["sh_type"] != "SHT_NOBITS"}
+        header, frames = by_name.get(".eh_frame_hdr"), by_name.get(".eh_frame")
+        if header is None or frames is None or not (table := self._bytes(header)).startswith(_UNWIND_TABLE):
+            return
+        [count] = struct.unpack_from("<I", table, 8)
+        descriptions = self._bytes(frames)
+        for start, description in struct.iter_unpack("<ii", table[12 : 12 + 8 * count]):
+            # A frame description holds its own length, a link, the function's address and its size.
+            offset = header["sh_addr"] + description - frames["sh_addr"]
+            yield header["sh_addr"] + start, struct.unpack_from("<I", descriptions, offset + 12)[0]

@@ -21,9 +21,9 @@ from exegesis.source.annotations import Expectation
 from exegesis.source.benchmark import Benchmark
 from exegesis.source.suite import load_benchmarks
 
-# A measurement takes some hundreds of repetitions, however slow they are.
-MOST_CYCLES = 20_000_000
-_MOST_CYCLES_TO_RETRY = 500_000
+# The usual sampling takes thousands of repetitions. Code that is slower than this is timed a pass at a time.
+_SLOW_CYCLES = 100_000
+_SINGLE_PASSES = Repetition(min_instructions=1, mode="duplicate")
 # The flags that a bundle may set: the field of Repetition, and the choices or range. None names a file.
 _BUNDLE_FLAGS: dict[str, tuple[str, tuple[str, ...] | range]] = {
     "mode": ("", MODES),
@@ -61,7 +61,7 @@ class SnippetTask(NamedTuple):
         finding, lines = self._run(bench)
         outcome = self._outcome(finding)._replace(trace=lines)
         cycles = max((entry.per_snippet_value or 0 for entry in finding.measurements), default=0)
-        result = (cycles < _MOST_CYCLES_TO_RETRY and again_if_noisy(self, outcome.records)) or outcome
+        result = (cycles < _SLOW_CYCLES and again_if_noisy(self, outcome.records)) or outcome
         return leave(bench, [self.snippet], result)
 
     def lost(self, cause: str) -> Outcome:
@@ -143,12 +143,19 @@ def measure_snippet(bench: Bench, snippet: Snippet, settings: Settings) -> Findi
 
 def time_as_written(bench: Bench, snippet: Snippet, repetition: Repetition) -> Timing:
     """The code decides whether it is timed as a chain, so both modes give the same figure."""
-    rough = bench.time(snippet, rough=True).cycles
-    if rough > MOST_CYCLES:
-        raise BenchmarkError(f"one repetition takes more than the limit of {MOST_CYCLES:,} cycles")
+    if repetition != Repetition():
+        return time_snippet(bench, snippet, repetition)
+    if not dataflow.runs_straight(snippet.instructions) or hazards.may_damage_worker(snippet):
+        single = time_snippet(bench, snippet, _SINGLE_PASSES)
+        if single.estimate.cycles > _SLOW_CYCLES:
+            return single
     links = dataflow.chain_length(snippet.instructions)
     # Idioms and eliminated moves only look like a chain, and a rewind needs a long loop to vanish in.
-    is_chain = 2 * links >= snippet.copies and rough >= 0.9 * links and not snippet.rewind
+    is_chain = (
+        2 * links >= snippet.copies
+        and not snippet.rewind
+        and bench.time(snippet, rough=True).cycles >= 0.9 * links
+    )
     return time_snippet(bench, snippet, repetition, is_chain)
 
 

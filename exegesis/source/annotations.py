@@ -15,6 +15,7 @@ from exegesis.source.values import FLAG_BITS, readable, readable_bits
 
 PAGE = 4096
 MOST_MEMORY = 256 << 20
+MOST_ANNOTATIONS = 1000
 _ADDRESS_SPACE = 1 << 47
 # llvm-exegesis loads these from memory, and extends the sign of the digits as they are written.
 _SIGN_EXTENDED = ("vector", "mmx", "x87")
@@ -43,6 +44,7 @@ class Annotations:
         self.expectations: list[Expectation] = []
         self.warnings: list[str] = []
         self._place = ""
+        self._count = 0
 
     @property
     def regions(self) -> tuple[Region, ...]:
@@ -54,6 +56,9 @@ class Annotations:
         self._place = f"{line.file}:{line.number}"
         try:
             if kind := _kind(first, arguments):
+                self._count += 1
+                if self._count > MOST_ANNOTATIONS:
+                    raise ExegesisError(f"a snippet may have at most {MOST_ANNOTATIONS:,} annotations")
                 handler, usage = _KINDS[kind]
                 wanted = len(usage.split())
                 if len(arguments) < wanted or (len(arguments) > wanted and not usage.endswith("VALUE")):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from exegesis.errors import ExegesisError
 from exegesis.isa.registers import REGISTERS
 from exegesis.source.linker import LARGEST_CODE, Linked, SymbolError, link
-from exegesis.source.llvm_process import LONGEST_SECONDS, MOST_MEMORY, run_assembler
+from exegesis.source.llvm_process import run_assembler
 from exegesis.source.text import Line
 
 INTEL, ATT = ".intel_syntax noprefix", ".att_syntax"
@@ -19,17 +19,16 @@ def assemble_lines(lines: Sequence[Line], name: str) -> tuple[Linked, list[str]]
     for line in lines:
         if (repeat := _REPEAT.search(line.code)) and int(repeat[1][:20]) > LARGEST_CODE:
             raise line.error(f"a .rept may repeat at most {LARGEST_CODE:,} times", repeat.start(1))
+        _check_brackets(line)
     errors = []
     for syntax in syntaxes(lines):
-        elf, messages = run_assembler("\n".join([syntax, *(line.code for line in lines), ""]))
+        elf, messages, cause = run_assembler("\n".join([syntax, *(line.code for line in lines), ""]))
         found = [(match[1], _located(match, lines, name)) for match in _MESSAGE.finditer(messages)]
         if elf:
             return _linked(elf, lines, name), [str(warning).partition("\n")[0] for _, warning in found]
         errors += [error for kind, error in found if kind == "error"][:1]
         if not errors:
-            raise ExegesisError(
-                f"{name} is too large to assemble within {LONGEST_SECONDS} s and {MOST_MEMORY >> 20} MiB"
-            )
+            raise ExegesisError(f"{name}: {cause}")
     raise errors[0]
 
 
@@ -45,6 +44,20 @@ def syntaxes(lines: Sequence[Line]) -> tuple[str, ...]:
                     return (ATT,)
                 names_registers = True
     return (INTEL,) if names_registers else (INTEL, ATT)
+
+
+def _check_brackets(line: Line) -> None:
+    """LLVM's Intel parser lets a bracket stay open, and reads `[rbx` as [0]."""
+    opened = []
+    for token in re.finditer(r"""[][();]|"(?:\\.|[^"\\])*+"?|'\\?.'""", line.code):
+        if token[0] in "[(":
+            opened.append(token.start())
+        elif token[0] in "])":
+            del opened[-1:]
+        elif token[0] == ";" and opened:
+            break
+    if opened:
+        raise line.error("this bracket is never closed", opened[0])
 
 
 def _linked(elf: bytes, lines: Sequence[Line], name: str) -> Linked:

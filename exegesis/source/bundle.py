@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from exegesis.errors import ExegesisError, nearest
 from exegesis.source.manifest import Manifest, inside, parse_manifest
-from exegesis.source.text import File, Line, read_file, read_lines, read_text
+from exegesis.source.text import File, Line, read_lines, read_regular_file, read_text
 
 MANIFEST_NAMES = ("bundle.yaml", "bundle.yml")
 LARGEST_ZIP = 16 << 20
@@ -47,7 +47,7 @@ def open_bundle(path: Path) -> Bundle:
     if path.suffix.lower() == ".zip" and not path.is_dir():
         return _open_zip(path)
     manifest = manifest_in(path) or path
-    parsed = parse_manifest(read_file(str(manifest)).text, str(manifest))
+    parsed = parse_manifest(read_regular_file(manifest).text, str(manifest))
     return Bundle(str(path), parsed, partial(_read_within, manifest.parent))
 
 
@@ -56,7 +56,7 @@ def _read_within(directory: Path, name: str) -> str:
     # Unlike `resolve`, this does not raise on a loop of links.
     if not Path(posixpath.realpath(path)).is_relative_to(directory.resolve()):
         raise ExegesisError(f"{path} is a link that leaves the bundle")
-    return read_file(str(path)).text
+    return read_regular_file(path).text
 
 
 def _open_zip(path: Path) -> Bundle:

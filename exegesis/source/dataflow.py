@@ -32,6 +32,14 @@ def jumps(instruction: Instruction) -> bool:
     return bool(instruction.opcode.traits & {"branch", "call", "return"})
 
 
+def runs_straight(instructions: Sequence[Instruction]) -> bool:
+    """True if each instruction runs exactly once, whatever the data."""
+    return not any(
+        jumps(each) or "rep" in each.opcode.traits or each.opcode.name.startswith("REP")
+        for each in instructions
+    )
+
+
 def named_registers(instruction: Instruction) -> Iterator[str]:
     opcode = instruction.opcode
     yield from (value for value in instruction.operands if isinstance(value, str))

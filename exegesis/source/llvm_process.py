@@ -14,22 +14,30 @@ LONGEST_SECONDS = 3
 MOST_MEMORY = 512 << 20
 _LARGEST_OBJECT = 16 << 20
 _LONGEST_MESSAGES = 64 << 10
+_TOO_LARGE = f"it is too large to assemble within {LONGEST_SECONDS} s and {MOST_MEMORY >> 20} MiB"
+# By the signal that ended the assembler.
+_CAUSES: dict[int, str] = {
+    signal.SIGFPE: "an expression divides by zero",
+    signal.SIGSEGV: "LLVM's assembler crashed on it",
+}
 
 
 class Assembled(NamedTuple):
     # An ELF object, or nothing if the assembler failed.
     elf: bytes
-    # Its warnings and its error. There may be none where it ran out of time or memory.
+    # Its warnings and its error.
     messages: str
+    # What went wrong, for a failure that left no error among the messages.
+    cause: str = ""
 
 
 class _Process(NamedTuple):
     worker: Worker
     messages: int
 
-    def stop(self) -> None:
-        self.worker.stop()
+    def stop(self) -> int:
         os.close(self.messages)
+        return self.worker.stop()
 
 
 # Processes that no call is using. Starting one takes fifty times as long as assembling a snippet.
@@ -53,10 +61,10 @@ def run_assembler(text: str) -> Assembled:
     finally:
         messages = os.pread(process.messages, _LONGEST_MESSAGES, 0).decode(errors="replace")
         os.ftruncate(process.messages, 0)
-        if elf:
-            _idle.append(process)
-        else:
-            process.stop()
+        exit_code = 0 if elf else process.stop()
+    if not elf:
+        return Assembled(elf, messages, _CAUSES.get(-exit_code, _TOO_LARGE))
+    _idle.append(process)
     return Assembled(elf, messages)
 
 

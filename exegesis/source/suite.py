@@ -8,7 +8,7 @@ from pathlib import Path
 from exegesis.errors import ExegesisError
 from exegesis.source.benchmark import Benchmark, assemble_benchmark
 from exegesis.source.bundle import MANIFEST_NAMES, is_bundle, manifest_in, open_bundle
-from exegesis.source.text import File, beside, read_file, read_lines, read_text
+from exegesis.source.text import File, beside, read_file, read_lines, read_regular_file, read_text
 
 STANDARD_INPUT = "-"
 ASSEMBLY_SUFFIXES = (".s", ".asm")
@@ -85,7 +85,7 @@ def _from_directory(directory: Path) -> list[Benchmark]:
         return file
 
     paths = list(members(directory))
-    lines = {path: read_lines(read_file(str(path)), include) for path in paths if not is_bundle(path)}
+    lines = {path: read_lines(read_regular_file(path), include) for path in paths if not is_bundle(path)}
     benchmarks = [
         assemble_benchmark(lines[path], str(path.relative_to(directory)), str(path))
         if path in lines

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from exegesis.errors import ExegesisError
@@ -60,15 +61,22 @@ def read_text(stream: BinaryIO, name: str) -> str:
 
 def read_file(path: str) -> File:
     try:
-        with open(path, "rb") as stream:  # noqa: PTH123
+        with Path(path).open("rb") as stream:
             return File(path, read_text(stream, path))
     except (OSError, ValueError) as error:
         raise ExegesisError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
 
 
+def read_regular_file(path: Path) -> File:
+    """For a file that the user did not name: opening a pipe or a terminal could wait for ever."""
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110  (Path.exists raises on a bad name)
+        raise ExegesisError(f"{path} is not a regular file")
+    return read_file(str(path))
+
+
 def beside(including: str, name: str) -> File:
     """The Include of files on disk."""
-    return read_file(os.path.join(os.path.dirname(including), name))  # noqa: PTH118, PTH120
+    return read_regular_file(Path(including).parent / name)
 
 
 def read_lines(file: File, include: Include = beside) -> list[Line]:
@@ -112,15 +120,16 @@ def _scan(file: File) -> Iterator[tuple[Line, str | None]]:
     written = text.split("\n")
     comments: dict[int, list[str]] = {}
     includes: dict[int, list[tuple[int, str]]] = {}
-    row = position = 0
+    row = position = row_start = 0
 
     def blank(token: re.Match[str]) -> str:
-        nonlocal row, position
+        nonlocal row, position, row_start
         if token.lastgroup is None:
             return token[0]
         row += text.count("\n", position, token.start())
+        row_start = text.rfind("\n", position, token.start()) + 1 or row_start
         position = token.start()
-        column = position - text.rfind("\n", 0, position) - 1
+        column = position - row_start
         line = Line(file.name, row + 1, written[row])
         if token["closed"] == "":
             raise line.error("this comment is never closed", column)
@@ -137,7 +146,8 @@ def _scan(file: File) -> Iterator[tuple[Line, str | None]]:
         line = Line(file.name, index + 1, written[index])
         start = 0
         for column, name in includes.get(index, ()):
-            yield line._replace(code=code[start:column].rjust(column)), name
+            before = code[start:column].rstrip()
+            yield line._replace(code=before and " " * start + before), name
             start = column
         if code.strip() or index in comments:
             yield (

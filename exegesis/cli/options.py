@@ -66,4 +66,9 @@ def settings_from(options: dict[str, Any], **fields: Any) -> Settings:
     settings = resolve(Settings(clock=options["clock"], repetition=repetition, **fields))
     if not settings.executes:
         return settings
-    return settings._replace(cpus=choose_cpus(options["jobs"], options["benchmark_process_cpu"]))
+    settings = settings._replace(cpus=choose_cpus(options["jobs"], options["benchmark_process_cpu"]))
+    if settings.mode == "uops":
+        from exegesis.measure.uops import prepare
+
+        return prepare(settings)
+    return settings

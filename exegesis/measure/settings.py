@@ -6,6 +6,7 @@ from typing import NamedTuple
 from exegesis.errors import ExegesisError, nearest
 from exegesis.generate.draft import Target
 from exegesis.isa.table import all_opcodes, cpu_features, cpu_names
+from exegesis.ports.model import PortMap
 from exegesis.run import host
 
 PHASES = ("prepare-snippet", "prepare-and-assemble-snippet", "assemble-measured-code", "measure")
@@ -44,6 +45,8 @@ class Settings(NamedTuple):
     dump: bool = False
     # Where the workers run; by default on one thread of each core.
     cpus: tuple[int, ...] = ()
+    # For inferred uops: the port sets that all workers are to use.
+    port_map: PortMap | None = None
 
     @property
     def executes(self) -> bool:

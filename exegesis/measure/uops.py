@@ -1,20 +1,117 @@
-"""Uops and ports of an opcode."""
+"""Uops and ports of an opcode: from hardware counters where they are known, and else from timing."""
 
+from typing import Any, NamedTuple
+
+from exegesis import cache
 from exegesis.errors import ExegesisError
-from exegesis.generate import parallel
+from exegesis.generate import mixes, parallel
+from exegesis.generate.parallel import Block
 from exegesis.generate.variants import Variant
 from exegesis.isa.opcode import Opcode
 from exegesis.measure.bench import Bench
 from exegesis.measure.counted import count_uops
-from exegesis.measure.finding import Finding
+from exegesis.measure.finding import Finding, time_snippet
 from exegesis.measure.settings import Settings
+from exegesis.ports import names
+from exegesis.ports.discovery import discover
+from exegesis.ports.inference import Inference, infer
+from exegesis.ports.model import Blocker, PortMap
+from exegesis.results.record import UOPS_KEY, Measurement
+from exegesis.run import host
 from exegesis.run.events import UOP_EVENTS
+
+_UNSURE_MAP = "the core was never quiet enough to be sure of its port sets"
+
+
+def uses_counters(settings: Settings) -> bool:
+    """The events are the host's, whatever CPU the records are to name."""
+    return settings.clock == "pmu" and host.host().cpu_name in UOP_EVENTS
+
+
+def prepare(settings: Settings) -> Settings:
+    """Discover the ports once, if the run will need them, so that all its workers use the same names."""
+    needed = settings.mode == "uops" and settings.executes and not settings.dummy_counters
+    if not needed or settings.port_map or uses_counters(settings):
+        return settings
+    from exegesis.measure.runner import workers
+
+    with workers(settings) as pool:
+        [found] = pool.run([_FindPorts()])
+    if isinstance(found, str):
+        raise ExegesisError(f"cannot discover the execution ports: {found}")
+    return settings._replace(port_map=found)
 
 
 def measure_uops(bench: Bench, opcode: Opcode, variant: Variant, settings: Settings) -> Finding:
-    if settings.clock != "pmu" or settings.cpu_name not in UOP_EVENTS:
-        raise ExegesisError(
-            "-mode=uops needs hardware counters; use bare metal or a machine with a virtual PMU"
-        )
-    block = parallel.block(opcode, settings.target, variant)
-    return count_uops(bench, block.snippet, UOP_EVENTS[settings.cpu_name], settings, block.separable)
+    if uses_counters(settings):
+        block = parallel.block(opcode, settings.target, variant)
+        return count_uops(bench, block.snippet, UOP_EVENTS[host.host().cpu_name], settings, block.separable)
+    port_map = settings.port_map or port_map_of(bench)
+    block = parallel.block(opcode, settings.target._replace(reserved=mixes.BLOCKER_REGISTERS), variant)
+    found = infer(
+        lambda snippet: time_snippet(bench, snippet, settings.repetition).estimate,
+        block,
+        port_map,
+        bench.known,
+    )
+    return inferred_finding(block, found, port_map, host.host().cpu_name)
+
+
+def port_map_of(bench: Bench) -> PortMap:
+    """The port sets of the bench's core. Only those that undisturbed runs agreed on are cached."""
+    if "port map" not in bench.known:
+        # The two kinds of core in a hybrid CPU have different ports.
+        core_kind = f"{host.host().identity} {host.allowed_cpus() <= host.efficiency_cpus()}"
+        stored = cache.load("ports", core_kind)
+        found = _from_json(stored) if stored else discover(bench.time, bench.features, host.host().cpu_name)
+        if found.trusted and not stored:
+            cache.store("ports", core_kind, found)
+        bench.known["port map"] = found
+    port_map: PortMap = bench.known["port map"]
+    return port_map
+
+
+def inferred_finding(block: Block, found: Inference, port_map: PortMap, cpu_name: str) -> Finding:
+    copies = block.snippet.copies
+    keys = names.counter_keys(cpu_name, port_map)
+    if found.usage is None:
+        # A port starts at most one uop a cycle.
+        loads = {key: min(found.most, found.cycles * ports.bit_count()) for key, ports in keys.items()}
+    else:
+        loads = names.pressure(found.usage, keys, len(port_map.labels)) if keys else {}
+    measurements = [
+        Measurement(key, round(load, 4), round(load * copies, 4), {}) for key, load in loads.items()
+    ]
+    measurements.append(
+        Measurement(UOPS_KEY, found.most, round((found.slots + found.other_slots) * copies, 4), {})
+    )
+    doubt = found.doubt or ("" if port_map.trusted else _UNSURE_MAP)
+    decided = found.fewest == found.most and found.usage is not None
+    info: dict[str, Any] = {
+        "quality": "noisy" if doubt else "inferred" if decided else "upper_bound",
+        "interval": [1 if found.doubt else found.fewest, found.most],
+    }
+    if found.usage is not None:
+        info["ports"] = port_map.notation(found.usage)
+    if notes := [note for note in (doubt, *found.notes) if note]:
+        info["notes"] = notes
+    return Finding(block.snippet, tuple(measurements), info)
+
+
+class _FindPorts(NamedTuple):
+    def __call__(self, bench: Bench) -> PortMap:
+        # A pool outlives a run, and the core may have gone quiet since the last one.
+        if (earlier := bench.known.get("port map")) and not earlier.trusted:
+            del bench.known["port map"]
+        return port_map_of(bench)
+
+    def lost(self, cause: str) -> str:
+        return cause
+
+
+def _from_json(fields: list[Any]) -> PortMap:
+    loose = PortMap(*fields)
+    return loose._replace(
+        blockers=tuple(Blocker(*blocker) for blocker in loose.blockers),
+        labels=tuple((prefix, number) for prefix, number in loose.labels),
+    )

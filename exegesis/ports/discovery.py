@@ -1,0 +1,190 @@
+"""Finds a core's port sets by experiment.
+
+1. NOPs give the width of the front end.
+2. A candidate that has one uop and runs k to the cycle has a set of k ports.
+3. Candidates that are confined to each other's sets have the same one.
+4. A set lies within a wider one if its candidate is confined to that. Otherwise, a mix that saturates two
+   sets runs as many uops to the cycle as their union has ports.
+5. `lay_out` finds sets of those sizes and overlaps.
+"""
+
+import time
+from itertools import combinations
+from typing import NamedTuple
+
+from exegesis.generate import mixes, parallel
+from exegesis.generate.draft import Target
+from exegesis.generate.mixes import Strand
+from exegesis.isa.table import opcode
+from exegesis.ports.candidates import WIDE_OPCODE, Candidate, candidates
+from exegesis.ports.experiments import Lab, Timer
+from exegesis.ports.layout import lay_out
+from exegesis.ports.model import Blocker, PortMap, Ports, widest_first
+from exegesis.ports.names import label_ports
+from exegesis.ports.solver import whole
+
+# How far a candidate's rate may be from a whole number, as a share of it.
+_RATE_TOLERANCE = 0.08
+_ATTEMPTS = 3
+_FEWEST_RUNS_FOR_A_GUESS = 3
+# A neighbour comes and goes, so spoilt runs are repeated for this long.
+PATIENCE_SECONDS = 5.0
+_MEMORY = ("load", "store")
+
+
+class Unit(NamedTuple):
+    """A candidate that can block, and the number of its ports."""
+
+    candidate: Candidate
+    size: int
+
+    @property
+    def domain(self) -> str:
+        return self.candidate.domain
+
+    @property
+    def strand(self) -> Strand:
+        return mixes.blockers(opcode(self.candidate.opcode))
+
+
+def discover(
+    timer: Timer, features: frozenset[str], cpu_name: str, patience: float = PATIENCE_SECONDS
+) -> PortMap:
+    """Repeat the discovery until two undisturbed runs agree. Failing that, return an untrusted map."""
+    deadline = time.monotonic() + patience
+    runs: list[PortMap] = []
+    while len(runs) < _FEWEST_RUNS_FOR_A_GUESS or time.monotonic() < deadline:
+        found = _Discovery(Lab(timer, _ATTEMPTS), features).run(cpu_name)
+        if found.trusted and found in runs:
+            return found
+        runs.append(found)
+        if time.monotonic() > deadline + patience / 2:
+            break
+    # A neighbour makes candidates fail, and the front end look narrow.
+    best = max(runs, key=lambda run: (run.trusted, run.width, runs.count(run), len(run.blockers)))
+    return best._replace(trusted=False)
+
+
+class _Discovery:
+    def __init__(self, lab: Lab, features: frozenset[str]) -> None:
+        self.lab = lab
+        self.features = features
+        self.width, self.nop_length = self._front_end()
+        self._readings: dict[tuple[Unit, Unit], int] = {}
+
+    def run(self, cpu_name: str) -> PortMap:
+        groups: dict[Unit, list[str]] = {}
+        for unit in filter(None, map(self._as_unit, candidates(self.features))):
+            first = next((known for known in groups if self._same_ports(unit, known)), unit)
+            groups.setdefault(first, []).append(unit.candidate.opcode)
+        units = list(groups)
+        overlaps = {
+            frozenset((first, second)): overlap
+            for first, second in combinations(range(len(units)), 2)
+            if (overlap := self._overlap(units[first], units[second], units)) is not None
+        }
+        sets = lay_out([unit.size for unit in units], overlaps)
+        distinct: dict[Ports, Blocker] = {}
+        for unit, ports in zip(units, sets, strict=True):
+            distinct.setdefault(ports, Blocker(ports, unit.candidate.opcode, unit.domain))
+        blockers = widest_first(distinct.values())
+        ports_of = {name: ports for unit, ports in zip(units, sets, strict=True) for name in groups[unit]}
+        labels = label_ports(cpu_name, blockers, ports_of)
+        closed = self._closed_by_512(blockers)
+        return PortMap(self.width, self.nop_length, blockers, labels, closed, trusted=not self.lab.doubt)
+
+    def _front_end(self) -> tuple[int, int]:
+        """The width, and the longest NOP that reaches it. Dense code runs into the uop cache's limits."""
+        rates = {length: 1 / max(self.lab.alone(mixes.nops(length)), 0.05) for length in mixes.NOPS}
+        width = max(1, round(max(rates.values())))
+        fast = [length for length, rate in rates.items() if rate > (1 - _RATE_TOLERANCE / 2) * width]
+        return width, max(fast, default=1)
+
+    def _as_unit(self, candidate: Candidate) -> Unit | None:
+        strand = mixes.blockers(opcode(candidate.opcode))
+        cycles = self.lab.alone(strand)
+        size = round(1 / cycles) if cycles else 0
+        if abs(size * cycles - 1) > _RATE_TOLERANCE or (size >= self.width and not candidate.needs_port):
+            return None
+        # A false dependency on the one result register looks like a lack of ports.
+        spread = parallel.block(opcode(candidate.opcode), Target(self.features)).snippet
+        if self.lab.alone(mixes.strand(spread)) * (size + 0.5) < 1:
+            return None
+        uops = self.lab.issued(strand, cycles, self.nop_length, self.width).uops
+        return Unit(candidate, size) if whole(uops) <= 1 else None
+
+    def _confined(self, subject: Unit, blocker: Unit) -> int:
+        if (subject, blocker) not in self._readings:
+            reading = self.lab.confined(
+                subject.strand, 1 / subject.size, 1, blocker.candidate.opcode, blocker.size, self.width
+            )
+            self._readings[subject, blocker] = whole(reading.uops)
+        return self._readings[subject, blocker]
+
+    def _is_within(self, inner: Unit, outer: Unit) -> bool:
+        if inner.size > outer.size or _apart(inner, outer):
+            return False
+        if outer.size >= self.width:
+            # Anything slows such a blocker, so only the domain can tell.
+            return inner.domain == outer.domain
+        return self._confined(inner, outer) > 0
+
+    def _same_ports(self, unit: Unit, other: Unit) -> bool:
+        return unit.size == other.size and self._is_within(unit, other) and self._is_within(other, unit)
+
+    def _overlap(self, first: Unit, second: Unit, units: list[Unit]) -> int | None:
+        """The number of ports that two sets share, or None if no experiment shows it."""
+        inner, outer = sorted((first, second), key=lambda unit: unit.size)
+        if _apart(inner, outer) or self._has_own_ports(inner, units) or self._has_own_ports(outer, units):
+            return 0
+        if inner.size < outer.size and self._is_within(inner, outer):
+            return inner.size
+        if outer.size >= self.width:
+            return None
+        if inner.size == 1:
+            return 0
+        if self._interferes(inner, units) or self._interferes(outer, units):
+            return None
+        total = inner.size + outer.size
+        rounds = 8
+        cycles = self.lab.time([(unit.strand, rounds * unit.size) for unit in (inner, outer)])
+        # A scheduler loses a little when it has to balance two sets.
+        union = whole(rounds * total / cycles + 0.3) if cycles else total
+        if self.width <= union < total:
+            return None
+        return max(0, min(total - union, inner.size - 1))
+
+    def _has_own_ports(self, unit: Unit, units: list[Unit]) -> bool:
+        """A transfer that is in no vector set has ports of its own, even if it also takes an ALU's turn."""
+        return unit.domain == "transfer" and not any(
+            self._is_within(unit, other) for other in units if other.domain == "vector"
+        )
+
+    def _interferes(self, unit: Unit, units: list[Unit]) -> bool:
+        """True if it costs a wider set more than its one uop, as a late result can by taking a result bus."""
+        wider = [other for other in units if unit.size < other.size < self.width]
+        return any(self._is_within(unit, other) and self._confined(unit, other) > 1 for other in wider)
+
+    def _closed_by_512(self, blockers: tuple[Blocker, ...]) -> Ports:
+        """The ports that lie in every vector set that shrinks beside a 512-bit instruction, and in no other."""
+        wide = opcode(WIDE_OPCODE)
+        if not self.features.issuperset(wide.features):
+            return 0
+        shrunk, kept = [], 0
+        for blocker in blockers:
+            if blocker.domain == "vector":
+                size = blocker.ports.bit_count()
+                parts = [(mixes.blockers(wide), 1), (mixes.blockers(opcode(blocker.opcode)), 8 * size)]
+                if 8 * size < (size - 0.6) * self.lab.time(parts):
+                    shrunk.append(blocker.ports)
+                else:
+                    kept |= blocker.ports
+        closed = ~kept if shrunk else 0
+        for ports in shrunk:
+            closed &= ports
+        return closed
+
+
+def _apart(first: Unit, second: Unit) -> bool:
+    """A store also computes an address and reads a register, which says nothing about its own ports."""
+    return first.domain != second.domain and (first.domain in _MEMORY or second.domain in _MEMORY)

@@ -1,0 +1,94 @@
+"""The timing experiments that discovery and inference are made of."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from exegesis.generate import mixes
+from exegesis.generate.mixes import Strand
+from exegesis.isa.table import opcode
+from exegesis.measure.estimate import Estimate
+from exegesis.ports.solver import UNDERSHOOT
+from exegesis.snippet import Snippet
+
+Timer = Callable[[Snippet], Estimate]
+
+# Blockers must last this many times as long as the subject alone, and at least this many cycles. With
+# three times, a set of two ports stays the bottleneck even if the subject saturates an overlapping pair.
+_DOMINANCE = 3
+_FEWEST_CYCLES = 1.5
+# The share of the front end that a loop may use and still be bound by its ports.
+_FRONT_END_ROOM = 0.92
+# NOPs must last this many times as long as the subject alone.
+_PADDING = 1.5
+# Longer loops outgrow the uop cache of older CPUs.
+_LONGEST_LOOP = 512
+
+
+class Reading(NamedTuple):
+    """Uops of one copy, read off the time that it adds to a stream of `among` other instructions."""
+
+    uops: float
+    among: int
+
+
+class Lab:
+    """Runs experiments, and remembers whether a neighbour spoilt one that mattered."""
+
+    def __init__(self, timer: Timer, attempts: int) -> None:
+        self._timer = timer
+        self._attempts = attempts
+        self.doubt = ""
+
+    def time(self, parts: Sequence[tuple[Strand, int]], at_best: float = 0) -> float:
+        """The cycles of a mix. A neighbour only slows it, so a time of `at_best` needs no quiet core."""
+        snippet = mixes.interleave(parts)
+        spoilt = []
+        for _ in range(self._attempts):
+            estimate = self._timer(snippet)
+            if estimate.trusted or estimate.cycles <= at_best:
+                return estimate.cycles
+            spoilt.append(estimate)
+        self.doubt = spoilt[-1].doubt
+        return min(estimate.cycles for estimate in spoilt)
+
+    def alone(self, subject: Strand) -> float:
+        """Cycles for each copy."""
+        return self.time([(subject, len(subject.pieces))]) / _copies(subject, len(subject.pieces))
+
+    def confined(
+        self, subject: Strand, cycles: float, uops: float, blocker: str, size: int, width: int
+    ) -> Reading:
+        """How many uops of a subject, which alone takes `cycles`, cannot avoid a blocker's `size` ports."""
+        count = size * max(_FEWEST_CYCLES, _DOMINANCE * cycles)
+        if size < width:
+            count = max(count, uops * size / max(_FRONT_END_ROOM * width - size, 0.5))
+        return self._added(subject, mixes.blockers(opcode(blocker)), math.ceil(count), size, least=0)
+
+    def issued(self, subject: Strand, cycles: float, nop_length: int, width: int) -> Reading:
+        """How many of the front end's slots a subject takes, among enough NOPs to make that the limit."""
+        groups = max(1, math.ceil(_PADDING * cycles))
+        readings = []
+        # How instructions fall into issue groups can waste slots, but never save any.
+        for extra in range(3):
+            count = (groups + extra) * width - 1
+            readings.append(self._added(subject, mixes.nops(nop_length), count, width, least=1))
+            best = min(readings)
+            if best.uops < 1 + UNDERSHOOT or (extra and best.uops % 1 < UNDERSHOOT):
+                break
+        return best
+
+    def _added(self, subject: Strand, others: Strand, count: int, rate: int, least: int) -> Reading:
+        """Mix `count` others, which run `rate` to the cycle, with each copy. A copy adds `least` or more."""
+        pieces = len(subject.pieces)
+        if len(subject.snippet.instructions) == pieces:
+            # Among so many others, a few copies are enough to hide their latency.
+            pieces = max(1, min(pieces, _LONGEST_LOOP // count))
+        copies = _copies(subject, pieces)
+        at_best = copies * (count + least + UNDERSHOOT) / rate
+        cycles = self.time([(subject, pieces), (others, copies * count)], at_best)
+        return Reading(cycles / copies * rate - count, count)
+
+
+def _copies(subject: Strand, pieces: int) -> int:
+    return sum(piece.copies for piece in subject.pieces[:pieces])

@@ -1,0 +1,112 @@
+"""The port model.
+
+Each uop may run on any port of one set, and a port starts one uop a cycle. If an instruction has x[S] uops
+for each set S, the uops confined to a set Q are
+
+    confined(Q) = sum of x[S] over all S within Q
+
+and with a perfect scheduler, by the max-flow min-cut theorem, independent copies take
+
+    cycles = max of confined(Q) / |Q| over all unions Q of those sets.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+# A set of ports, one bit for each.
+Ports = int
+# How many cycles of work an instruction has for each set.
+Usage = Mapping[Ports, float]
+
+
+class Blocker(NamedTuple):
+    """A set of ports, and an instruction of one uop that can keep them all busy."""
+
+    ports: Ports
+    opcode: str
+    domain: str
+
+
+class PortMap(NamedTuple):
+    """What discovery found out about a core."""
+
+    # The uops that the front end issues in a cycle, and the length of a NOP that reaches that rate.
+    width: int
+    nop_length: int
+    # The widest sets first.
+    blockers: tuple[Blocker, ...]
+    # Each port's prefix and number, as in ('FP', '0').
+    labels: tuple[tuple[str, str], ...]
+    # The ports that take no vector uops while 512-bit ones are in flight.
+    closed_by_512: Ports = 0
+    # False if a neighbour spoilt some of the experiments.
+    trusted: bool = True
+
+    def name(self, ports: Ports) -> str:
+        labels = sorted(self.labels[port] for port in members(ports))
+        return labels[0][0] + "".join(number for _, number in labels)
+
+    def notation(self, usage: Usage) -> str:
+        """Such as '1*FP01+1*FP45'."""
+        terms = sorted((self.name(ports), count) for ports, count in usage.items())
+        return "+".join(f"{count:g}*{name}" for name, count in terms)
+
+    def parse(self, notation: str) -> dict[Ports, float]:
+        """The reverse of `notation`."""
+        usage = {}
+        for term in filter(None, notation.split("+")):
+            count, name = term.split("*")
+            usage[self._ports_named(name)] = float(count)
+        return usage
+
+    def cycles(self, usage: Usage, uops: float) -> float:
+        """The inverse throughput that the ports and the front end allow."""
+        return max(port_cycles(usage), uops / self.width)
+
+    def beside_512_bits(self) -> "PortMap":
+        """The core as it is while 512-bit instructions run."""
+        remaining: dict[Ports, Blocker] = {}
+        for blocker in self.blockers:
+            ports = blocker.ports & ~self.closed_by_512 if blocker.domain == "vector" else blocker.ports
+            if ports:
+                remaining.setdefault(ports, blocker._replace(ports=ports))
+        return self._replace(blockers=widest_first(remaining.values()))
+
+    def _ports_named(self, name: str) -> Ports:
+        return sum(
+            1 << port
+            for port, (prefix, number) in enumerate(self.labels)
+            if name.startswith(prefix) and number in name.removeprefix(prefix)
+        )
+
+
+def widest_first(blockers: Iterable[Blocker]) -> tuple[Blocker, ...]:
+    return tuple(sorted(blockers, key=lambda blocker: -blocker.ports.bit_count()))
+
+
+def members(ports: Ports) -> list[int]:
+    return [port for port in range(ports.bit_length()) if ports >> port & 1]
+
+
+def is_within(inner: Ports, outer: Ports) -> bool:
+    return not inner & ~outer
+
+
+def confined(usage: Usage, ports: Ports) -> float:
+    return sum(count for inner, count in usage.items() if not inner & ~ports)
+
+
+def port_cycles(usage: Usage) -> float:
+    unions: set[Ports] = set()
+    for ports in usage:
+        unions |= {ports} | {ports | union for union in unions}
+    return max((confined(usage, union) / union.bit_count() for union in unions), default=0.0)
+
+
+def clusters(sets: Iterable[Ports]) -> list[Ports]:
+    """The unions of sets that are linked by shared ports, such as all integer ports."""
+    found: list[Ports] = []
+    for ports in sets:
+        linked = sum(cluster for cluster in found if cluster & ports)
+        found = [cluster for cluster in found if not cluster & ports] + [linked | ports]
+    return found

@@ -14,6 +14,7 @@ def can_measure():
 NEEDS = {
     "llvm": ("needs Debian's llvm-22", lambda: shutil.which("llvm-exegesis-22") is not None),
     "x86": ("needs Linux on x86-64", can_measure),
+    "gcc": ("needs gcc and g++ for x86-64 Linux", lambda: can_measure() and shutil.which("g++") is not None),
     "chromium": ("needs chromium", lambda: shutil.which("chromium") is not None),
 }
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from itertools import islice
 from typing import Any
 
@@ -20,10 +20,16 @@ from exegesis.results.record import Record
 _PHASES = ("a dry run", "a measurement")
 
 
-def record_tasks(tasks: Iterable[Any], settings: Settings, options: dict[str, Any]) -> None:
+def record_tasks(
+    tasks: Iterable[Any],
+    settings: Settings,
+    options: dict[str, Any],
+    on_record: Callable[[Record], object] = lambda _: None,
+) -> None:
     """Tasks have a `name`, and a field `done` for the configs that need not be measured again.
 
     A record belongs to the task named by its opcode or, if it is of a user's code, by its config.
+    `on_record` sees every record of the file, those of a resumed run included.
     """
     path = (options.get("benchmarks_file") or ("-",))[-1] or "-"
     shard = options["shard"] or slice(0, None, 1)
@@ -33,7 +39,8 @@ def record_tasks(tasks: Iterable[Any], settings: Settings, options: dict[str, An
     function = b""
     with Output(path) as output:
         if options["resume"]:
-            tasks = _without_done(tasks, _earlier_configs(output.resume(), settings, path, summary))
+            earlier = _shown_to(on_record, output.resume())
+            tasks = _without_done(tasks, _earlier_configs(earlier, settings, path, summary))
         try:
             with (
                 progress(
@@ -42,7 +49,7 @@ def record_tasks(tasks: Iterable[Any], settings: Settings, options: dict[str, An
                 contextlib.closing(run_tasks(tasks, settings)) as outcomes,
             ):
                 for outcome in outcomes:
-                    output.write(outcome.records)
+                    output.write(_shown_to(on_record, outcome.records))
                     if outcome.trace:
                         click.echo("\n  ".join([f"One pass of {outcome.name}:", *outcome.trace]), err=True)
                     summary.add(outcome)
@@ -60,6 +67,12 @@ def record_tasks(tasks: Iterable[Any], settings: Settings, options: dict[str, An
         click.echo(line, err=True)
     if summary.all_failed and total != 0:
         raise ExegesisError("no benchmark gave a result")
+
+
+def _shown_to(on_record: Callable[[Record], object], records: Iterable[Record]) -> Iterator[Record]:
+    for record in records:
+        on_record(record)
+        yield record
 
 
 def _earlier_configs(

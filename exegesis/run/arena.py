@@ -52,10 +52,10 @@ class Fault(BenchmarkError):
         return f"snippet crashed while running: {signal.strsignal(self.signal_number)}"
 
 
-def map_fixed(address: int, size: int, protection: int = _DATA, file: int = -1) -> None:
+def map_fixed(address: int, size: int, protection: int = _DATA, file: int = -1, offset: int = 0) -> None:
     """Map fresh memory, or a shared file, at exactly this address, without replacing what is there."""
     sharing = mmap.MAP_SHARED if file >= 0 else mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-    if libc.mmap(address, size, protection, sharing | _MAP_FIXED_NOREPLACE, file, 0) != address:
+    if libc.mmap(address, size, protection, sharing | _MAP_FIXED_NOREPLACE, file, offset) != address:
         raise ExegesisError(f"cannot map {size} bytes at {address:#x}: {os.strerror(ctypes.get_errno())}")
 
 
@@ -96,7 +96,7 @@ class Arena:
         self._checksum = self._own_code_checksum()
         # The floating-point exception flags that calls have ended with, since these were last cleared.
         self.sse_flags = self.x87_flags = 0
-        _catch_faults()
+        catch_faults(layout.FAULT_HANDLER, layout.SIGNAL_STACK, layout.SIGNAL_STACK_SIZE)
 
     def load(self, kernel: Kernel) -> int:
         """Copy a kernel into executable memory, its loop on a cache line of its own, and return its entry."""
@@ -212,9 +212,9 @@ class Arena:
         self._words[offset // 8] = value
 
 
-def _catch_faults() -> None:
+def catch_faults(handler: int, stack_address: int, stack_size: int) -> None:
     """Handle faults on a stack of their own, since a snippet may point RSP anywhere."""
-    stack = struct.pack("PiN", layout.SIGNAL_STACK, 0, layout.SIGNAL_STACK_SIZE)
-    action = struct.pack("P128siP", layout.FAULT_HANDLER, b"", _SA_SIGINFO | _SA_ONSTACK, 0)
+    stack = struct.pack("PiN", stack_address, 0, stack_size)
+    action = struct.pack("P128siP", handler, b"", _SA_SIGINFO | _SA_ONSTACK, 0)
     if libc.sigaltstack(stack, None) or any(libc.sigaction(number, action, None) for number in FAULTS):
         raise ExegesisError(f"cannot install the fault handler: {os.strerror(ctypes.get_errno())}")

@@ -5,7 +5,7 @@ from exegesis.run import layout as at
 _SAVED = ("rbx", "rbp", "r12", "r13", "r14", "r15")
 _ARCH_PRCTL, _ARCH_SET_FS, _ARCH_GET_FS, _EXIT_GROUP = 158, 0x1002, 0x1003, 231
 # Offsets in the kernel's siginfo_t and ucontext_t.
-_SI_CODE, _SI_ADDR, _UC_RIP, _UC_EFLAGS = 8, 16, 168, 176
+SI_CODE, SI_ADDR, UC_RIP, UC_EFLAGS = 8, 16, 168, 176
 
 # Runs the schedule ROUNDS times. For each kernel it stores how far every word of the clock's reading moved.
 # Its state is in memory, because a snippet may use every register; a kernel gives back only RSP and RBP.
@@ -72,13 +72,13 @@ FAULT_HANDLER = f"""
 in_snippet:
     mov edi, edi
     mov qword ptr [rbp + {at.FAULT_SIGNAL}], rdi
-    mov ecx, dword ptr [rsi + {_SI_CODE}]
+    mov ecx, dword ptr [rsi + {SI_CODE}]
     mov qword ptr [rbp + {at.FAULT_CODE}], rcx
-    mov rcx, qword ptr [rsi + {_SI_ADDR}]
+    mov rcx, qword ptr [rsi + {SI_ADDR}]
     mov qword ptr [rbp + {at.FAULT_ADDRESS}], rcx
-    mov rcx, qword ptr [rdx + {_UC_RIP}]
+    mov rcx, qword ptr [rdx + {UC_RIP}]
     mov qword ptr [rbp + {at.FAULT_INSTRUCTION}], rcx
-    mov qword ptr [rdx + {_UC_RIP}], {at.RECOVERY}
-    mov qword ptr [rdx + {_UC_EFLAGS}], 0
+    mov qword ptr [rdx + {UC_RIP}], {at.RECOVERY}
+    mov qword ptr [rdx + {UC_EFLAGS}], 0
     ret
 """

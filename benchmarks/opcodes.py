@@ -119,7 +119,8 @@ def agreement(_):
         with busy_loops():
             loaded = measure(mode, EVERYTHING)
         print(
-            f"{mode}: {len(first.records)} results in {first.seconds:.1f} s, {loaded.seconds:.1f} s beside busy loops"
+            f"{mode}: {len(first.records)} results in {first.seconds:.1f} s, {loaded.seconds:.1f} s "
+            f"beside busy loops"
         )
         for label, other in (("second sweep", second), ("sweep beside busy loops", loaded)):
             pairs = [(record, other.records.get(key)) for key, record in first.records.items()]
@@ -134,7 +135,8 @@ def agreement(_):
                 if b and b.value and b.quality != "upper_bound"
             ]
             print(
-                f"  {label}: within 3% {agree}, intervals overlap {overlap}, median width {statistics.median(widths):.1%}"
+                f"  {label}: within 3% {agree}, intervals overlap {overlap}, median width "
+                f"{statistics.median(widths):.1%}"
             )
 
 
@@ -153,7 +155,8 @@ def speed(_):
         names = random.Random(2).sample(survivors, min(SAMPLE_SIZE, len(survivors)))
         ours, theirs = measure(mode, naming(names)), Run(*LLVM, f"-mode={mode}", naming(names))
         print(
-            f"{mode}, {len(names)} opcodes: {ours.seconds:.2f} s, llvm-exegesis {theirs.seconds:.2f} s, {theirs.seconds / ours.seconds:.1f}x"
+            f"{mode}, {len(names)} opcodes: {ours.seconds:.2f} s, llvm-exegesis {theirs.seconds:.2f} s, "
+            f"{theirs.seconds / ours.seconds:.1f}x"
         )
 
 
@@ -180,7 +183,8 @@ def llvm_survivors(mode, names):
 def pairs(_):
     default, paired = measure("latency", EVERYTHING), measure("latency", EVERYTHING, "-operand-pairs")
     print(
-        f"{len(paired.records)} operand pairs in {paired.seconds:.1f} s, {paired.seconds / default.seconds:.1f}x the default sweep"
+        f"{len(paired.records)} operand pairs in {paired.seconds:.1f} s, "
+        f"{paired.seconds / default.seconds:.1f}x the default sweep"
     )
 
 
@@ -206,12 +210,14 @@ def coverage(_):
     ours = {mode: {name for name, _ in measure(mode, EVERYTHING).records} for mode in MODES}
     missing = sorted(theirs - ours["inverse_throughput"])
     print(
-        f"throughput for {len(ours['inverse_throughput'])} opcodes, and for all but {len(missing)} of the {len(theirs)} that llvm-exegesis runs:"
+        f"throughput for {len(ours['inverse_throughput'])} opcodes, and for all but {len(missing)} of the "
+        f"{len(theirs)} that llvm-exegesis runs:"
     )
     print(" ", ", ".join(missing))
     with_path = [name for name in runnable() if all_paths(opcode(name))]
     print(
-        f"latency for {share(name in ours['latency'] for name in with_path)} of the {len(with_path)} opcodes that have a path"
+        f"latency for {share(name in ours['latency'] for name in with_path)} of the {len(with_path)} "
+        f"opcodes that have a path"
     )
 
 

@@ -26,6 +26,7 @@ _FIXED_COST = 0.15
 _FRONT_END_SHARE = 0.85
 # A neighbour adds at most this share to a chain. Samples further below its centre are another regime.
 _CHAIN_SENSITIVITY = 0.08
+_FARTHEST_REGIME = 1.25
 _BUSY = "another thread kept the core busy"
 
 
@@ -58,7 +59,7 @@ def estimate(readings: Sequence[Reading], instructions: int, floor: Floor, is_ch
     usable = steady if len(steady) >= fewest else readings
     calm = [reading for reading in usable if reading.calm]
     result, undisturbed = (
-        (_from_calm(calm), True) if len(calm) >= fewest else _from_disturbed(usable, is_chain)
+        (_from_calm(calm, is_chain), True) if len(calm) >= fewest else _from_disturbed(usable, is_chain)
     )
 
     probe = min(floor.cycles, *(reading.probe for reading in usable)) if undisturbed else _best_probe(usable)
@@ -74,12 +75,29 @@ def estimate(readings: Sequence[Reading], instructions: int, floor: Floor, is_ch
     return result
 
 
-def _from_calm(readings: list[Reading]) -> Estimate:
-    result = _middle([reading.cycles for reading in readings], "its readings disagree, even on a quiet core")
+def _from_calm(readings: list[Reading], is_chain: bool) -> Estimate:
+    values = sorted(reading.cycles for reading in readings)
+    result = _middle(values, "its readings disagree, even on a quiet core")
     unconfirmed = (
         abs(min(reading.gross for reading in readings) - result.cycles) > _FIXED_COST * result.cycles
     )
-    return result._replace(needs_longer_windows=unconfirmed or not result.settled)
+    if unconfirmed:
+        return result._replace(needs_longer_windows=True)
+    if result.settled and is_chain and abs(result.cycles - round(result.cycles)) > 2 * JITTER * result.cycles:
+        # Part of a cycle is often a collision between uops that some batches escape, so look for those.
+        result = result._replace(settled=len(values) >= 3 * FEWEST_READINGS)
+    fastest = [value for value in values if value <= values[1] * (1 + _SETTLED)] if len(values) > 2 else []
+    slower = values[len(fastest) :]
+    if (
+        4 * len(fastest) >= len(values) >= 2 * FEWEST_READINGS
+        and slower
+        and slower[0] > (1 + _TRUSTED / 2) * fastest[-1]
+    ):
+        # Two distinct regimes. The faster is the code's own cost, and the interval reaches the other.
+        best, usual = _middle(fastest, ""), slower[len(slower) // 2]
+        if best.settled and usual < _FARTHEST_REGIME * best.cycles:
+            return best._replace(high=max(best.high, usual if 4 * len(slower) >= len(values) else 0))
+    return result._replace(needs_longer_windows=not result.settled)
 
 
 def _from_disturbed(readings: Sequence[Reading], is_chain: bool) -> tuple[Estimate, bool]:

@@ -84,3 +84,12 @@ def test_samples_recorded_on_zen_5(case):
     result = estimate(readings, case["instructions"], KNOWN_FLOOR, case["is_chain"])
     assert result.trusted
     assert result.cycles / case["copies"] == pytest.approx(case["documented_cycles"], rel=0.02)
+
+
+def test_of_two_regimes_the_faster_is_reported_and_the_interval_reaches_the_other():
+    [case] = [case for case in RECORDED["cases"] if case["name"] == "VADDPSYrr latency, quiet"]
+    repetitions, samples = case["batches"][0]
+    reading = read_batch(samples, repetitions, Scale(*RECORDED["scale"]), NOP)
+    readings = [reading._replace(cycles=cycles, gross=cycles) for cycles in [2.31, 2.02, 2.3, 2.31] * 3]
+    result = estimate(readings, 1, KNOWN_FLOOR, is_chain=True)
+    assert (result.cycles, result.high, result.settled) == (pytest.approx(2.02), 2.31, True)

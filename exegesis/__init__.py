@@ -9,22 +9,50 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from exegesis.api import find_opcodes as find_opcodes
+    from exegesis.api import measure_assembly as measure_assembly
+    from exegesis.api import measure_blocks as measure_blocks
+    from exegesis.api import measure_files as measure_files
     from exegesis.api import measure_opcodes as measure_opcodes
+    from exegesis.api import write_records as write_records
     from exegesis.errors import ExegesisError as ExegesisError
+    from exegesis.isa.encoder import encode as encode
+    from exegesis.isa.instruction import Instruction as Instruction
     from exegesis.isa.opcode import Opcode as Opcode
     from exegesis.measure.runner import stop_workers as stop_workers
     from exegesis.results.reader import read_records as read_records
     from exegesis.results.record import Measurement as Measurement
     from exegesis.results.record import Record as Record
+    from exegesis.snippet import Snippet as Snippet
+    from exegesis.source.binary.block import Block as Block
+    from exegesis.source.binary.block import Edge as Edge
+    from exegesis.source.binary.block import Line as Line
+    from exegesis.source.binary.chains import Chain as Chain
+    from exegesis.source.binary.functions import Binary as Binary
+    from exegesis.source.binary.functions import Function as Function
+    from exegesis.source.binary.graph import Graph as Graph
+    from exegesis.source.binary.graph import control_flow as control_flow
+    from exegesis.source.binary.hex_file import read_hex_blocks as read_hex_blocks
+    from exegesis.source.binary.loops import Loop as Loop
+    from exegesis.source.machine_code import snippet_from_code as snippet_from_code
 
 # Every command runs this file, so a name is imported only when it is first used.
 _EXPORTS = {
-    "api": "find_opcodes measure_opcodes",
+    "api": "find_opcodes measure_assembly measure_blocks measure_files measure_opcodes write_records",
     "errors": "ExegesisError",
+    "isa.encoder": "encode",
+    "isa.instruction": "Instruction",
     "isa.opcode": "Opcode",
     "measure.runner": "stop_workers",
     "results.reader": "read_records",
     "results.record": "Measurement Record",
+    "snippet": "Snippet",
+    "source.binary.block": "Block Edge Line",
+    "source.binary.chains": "Chain",
+    "source.binary.functions": "Binary Function",
+    "source.binary.graph": "Graph control_flow",
+    "source.binary.hex_file": "read_hex_blocks",
+    "source.binary.loops": "Loop",
+    "source.machine_code": "snippet_from_code",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

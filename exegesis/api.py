@@ -1,18 +1,32 @@
-"""The measuring functions of the Python API. They take the same road as the commands."""
+"""The functions of the Python API that are more than a re-export. They take the same road as the commands.
+
+Each imports what it needs, so that opcodes and records work where nothing can be measured.
+"""
 
 import contextlib
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from exegesis.errors import ExegesisError, nearest
 from exegesis.isa.names import search_opcodes
 from exegesis.isa.opcode import Opcode
-from exegesis.measure.runner import choose_cpus, run_tasks
-from exegesis.measure.selection import tasks_for_patterns
-from exegesis.measure.settings import CLOCKS, Settings, resolve
+from exegesis.isa.table import opcode as opcode_named
 from exegesis.results.record import MODES, Record
-from exegesis.run.pool import Task
+from exegesis.snippet import Snippet
 
+if TYPE_CHECKING:
+    from exegesis.measure.settings import Settings
+    from exegesis.measure.sweep import OpcodeTask
+    from exegesis.run.pool import Task
+    from exegesis.source.binary.block import Block
+
+# Assembly text with any annotations, machine code, or a ready snippet.
+Code = str | bytes | Snippet
+FileName = str | os.PathLike[str]
 OnRecord = Callable[[Record], object]
+SnippetGenerator = Callable[[Opcode], Code | Iterable[Code] | None]
 
 
 def find_opcodes(pattern: str) -> list[Opcode]:
@@ -25,6 +39,7 @@ def measure_opcodes(
     *,
     mode: str = "latency",
     operand_pairs: bool = False,
+    generator: SnippetGenerator | None = None,
     clock: str = "auto",
     jobs: int | None = None,
     on_record: OnRecord | None = None,
@@ -32,14 +47,81 @@ def measure_opcodes(
     """Measure opcodes, given by LLVM name, mnemonic or glob, or as `find_opcodes` returns them.
 
     An opcode that is named singly and cannot run gets a record with an error; a pattern passes over it.
+    A `generator` is asked for the code of each opcode that can run, and that is measured as written.
     """
+    from exegesis.measure.selection import tasks_for_patterns
+
+    if generator and operand_pairs:
+        raise ExegesisError(
+            "operand_pairs is for the built-in generator; your own code is repeated as written"
+        )
     settings = _settings(mode, clock, jobs, operand_pairs)
     wanted = [patterns] if isinstance(patterns, str | Opcode) else patterns
-    names = [pattern.name if isinstance(pattern, Opcode) else pattern for pattern in wanted]
-    return _records(tasks_for_patterns(names, settings), settings, on_record)
+    tasks = tasks_for_patterns([each.name if isinstance(each, Opcode) else each for each in wanted], settings)
+    return _records(_generated(tasks, generator) if generator else tasks, settings, on_record)
 
 
-def _settings(mode: str, clock: str, jobs: int | None, operand_pairs: bool = False) -> Settings:
+def measure_assembly(
+    code: Code | Iterable[Code],
+    *,
+    mode: str = "latency",
+    clock: str = "auto",
+    jobs: int | None = None,
+    on_record: OnRecord | None = None,
+) -> list[Record]:
+    """Measure each piece of code, repeated as written. It is native code, and runs with your rights."""
+    settings = _settings(mode, clock, jobs)
+    return _records((_task(each, None, settings) for each in _pieces(code)), settings, on_record)
+
+
+def measure_files(
+    paths: FileName | Iterable[FileName],
+    *,
+    mode: str = "latency",
+    clock: str = "auto",
+    jobs: int | None = None,
+    on_record: OnRecord | None = None,
+) -> list[Record]:
+    """Measure snippet files, bundles and directories of them, as -snippets-file does."""
+    from exegesis.measure.snippets import snippet_tasks
+
+    settings = _settings(mode, clock, jobs)
+    names = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return _records(snippet_tasks(settings, names), settings, on_record)
+
+
+def measure_blocks(
+    blocks: "Block | Iterable[Block]",
+    *,
+    clock: str = "auto",
+    jobs: int | None = None,
+    on_record: OnRecord | None = None,
+) -> list[Record]:
+    """Measure basic blocks in steady state. Each block that has code gets one record, in order."""
+    from exegesis.measure.blocks import MODE, BlockTask
+    from exegesis.source.binary.block import Block
+
+    settings = _settings(MODE, clock, jobs)
+    wanted = [blocks] if isinstance(blocks, Block) else blocks
+    return _records((BlockTask(block, settings) for block in wanted), settings, on_record)
+
+
+def write_records(records: Iterable[Record], path: FileName) -> None:
+    """Replace a file by these records, in the format of llvm-exegesis."""
+    from exegesis.results.output import Output
+
+    records = list(records)
+    with Output(str(Path(path).absolute())) as output:
+        output.write(records)
+    # Output leaves a file alone until there is a record for it.
+    if not records:
+        Path(path).write_bytes(b"")
+
+
+def _settings(mode: str, clock: str, jobs: int | None, operand_pairs: bool = False) -> "Settings":
+    from exegesis.measure.runner import choose_cpus
+    from exegesis.measure.settings import CLOCKS, Settings, resolve
+
     for what, value, choices in (("mode", mode, MODES), ("clock", clock, CLOCKS)):
         if value not in choices:
             hint = nearest(str(value), choices) or f"; it is one of {', '.join(choices)}"
@@ -50,7 +132,38 @@ def _settings(mode: str, clock: str, jobs: int | None, operand_pairs: bool = Fal
     return settings._replace(cpus=choose_cpus(jobs))
 
 
-def _records(tasks: Iterable[Task], settings: Settings, on_record: OnRecord | None) -> list[Record]:
+def _pieces(code: Code | Iterable[Code] | None) -> Iterable[Code]:
+    return [code] if isinstance(code, Code) else () if code is None else code
+
+
+def _generated(tasks: Iterable["OpcodeTask"], generator: SnippetGenerator) -> Iterator["Task"]:
+    from exegesis.generate.safety import refusal
+
+    for task in tasks:
+        opcode = opcode_named(task.name)
+        if refusal(opcode, task.settings.target.features):
+            yield task
+            continue
+        for number, code in enumerate(_pieces(generator(opcode)), 1):
+            yield _task(code, opcode.name + f" ({number})" * (number > 1), task.settings)
+
+
+def _task(code: Code, name: str | None, settings: "Settings") -> "Task":
+    from exegesis.measure.snippets import SnippetTask, task_for
+    from exegesis.source.machine_code import snippet_from_code
+    from exegesis.source.suite import benchmark_from_text
+
+    if isinstance(code, str):
+        return task_for(benchmark_from_text(code, name), settings)
+    if not isinstance(code, Code):
+        raise TypeError(f"code is assembly text, bytes or a Snippet, not {type(code).__name__}")
+    snippet = snippet_from_code(code) if isinstance(code, bytes) else code
+    return SnippetTask(name or snippet.code.hex(), snippet, settings, "<code>")
+
+
+def _records(tasks: Iterable["Task"], settings: "Settings", on_record: OnRecord | None) -> list[Record]:
+    from exegesis.measure.runner import run_tasks
+
     records = []
     with contextlib.closing(run_tasks(tasks, settings)) as outcomes:
         for outcome in outcomes:

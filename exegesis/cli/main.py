@@ -19,6 +19,7 @@ COMMANDS = {
     "doctor": "exegesis.cli.doctor",
     "report": "exegesis.cli.report",
     "compare": "exegesis.cli.compare",
+    "blocks": "exegesis.cli.blocks",
     "export": "exegesis.cli.export",
     "completion": "exegesis.cli.completion",
 }

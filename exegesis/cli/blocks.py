@@ -1,0 +1,107 @@
+"""`exegesis blocks`."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import exegesis
+from exegesis.cli.options import LONG_RUN, MACHINE, settings_from
+from exegesis.cli.result_files import check_output, warn, write_output
+from exegesis.errors import ExegesisError
+
+if TYPE_CHECKING:
+    from exegesis.api import OnRecord
+
+_HELP = """Measure the basic blocks of compiled code, each repeated without its closing branch.
+
+FILE is an x86-64 ELF object, executable or shared library. Without -function, its functions are listed.
+
+\b
+Examples:
+  exegesis blocks sum.o
+  exegesis blocks sum.o -function=sum -cfg=sum.dot
+  exegesis blocks -hex=blocks.csv -benchmarks-file=blocks.yaml
+"""
+_OPTIONS = [
+    click.Argument(["file"], required=False),
+    click.Option(
+        ["--function"],
+        multiple=True,
+        metavar="NAME",
+        help="A symbol, C++ name or 0xADDRESS. May be repeated.",
+    ),
+    click.Option(["--cfg"], metavar="FILE.dot", help="Draw the control-flow graph, with the costs."),
+    click.Option(["--hex"], metavar="FILE", help="Measure one block of hex machine code for each line."),
+    click.Option(
+        ["--benchmarks-file"], multiple=True, metavar="FILE", help="The records to write (-hex: stdout)."
+    ),
+]
+
+
+@click.command(help=_HELP, params=[*_OPTIONS, *MACHINE, *LONG_RUN])
+def command(file: str | None, function: tuple[str, ...], cfg: str | None, **options: Any) -> None:
+    source = options["hex"] or file
+    if not source or (file and options["hex"]):
+        raise ExegesisError("give either an ELF file or -hex=FILE")
+    if options["hex"] and (function or cfg):
+        raise ExegesisError("-function and -cfg need an ELF file; -hex has only single blocks")
+    records_file = (options["benchmarks_file"] or ("",))[-1]
+    if cfg == records_file == "-":
+        raise ExegesisError("only one of -cfg and -benchmarks-file can be standard output")
+    for output, other in ((records_file, cfg), (cfg, records_file)):
+        if output:
+            check_output(output, filter(None, (source, other)))
+
+    if options["hex"]:
+        _record(exegesis.read_hex_blocks(source), options)
+    elif function:
+        _measure_functions(source, function, cfg, records_file, options)
+    elif cfg or records_file or options["resume"] or options["shard"]:
+        raise ExegesisError(f"say what to measure with -function=NAME; `exegesis blocks {source}` lists them")
+    else:
+        from exegesis.report.blocks import function_lines
+
+        click.echo("\n".join(function_lines(exegesis.Binary(source).functions)))
+
+
+def _measure_functions(
+    file: str, names: Iterable[str], cfg: str | None, records_file: str, options: dict[str, Any]
+) -> None:
+    from exegesis.report.blocks import dot, result_key, table_lines
+
+    binary = exegesis.Binary(file)
+    functions = {function.address: function for function in map(binary.function, names)}
+    graphs = [exegesis.control_flow(binary, function) for function in functions.values()]
+    blocks = [block for graph in graphs for block in graph.blocks]
+    if not blocks:
+        raise ExegesisError(f"{file}: {' '.join(note for graph in graphs for note in graph.notes)}")
+    records: list[exegesis.Record] = []
+    try:
+        _record(blocks, options | {"benchmarks_file": (records_file or os.devnull,)}, records.append)
+    except ExegesisError:
+        # Where no block could run, the table says why.
+        if len(records) < len(blocks) or not all(record.error for record in records):
+            raise
+    results = {result_key(record): record for record in records}
+    if cfg:
+        write_output(cfg, dot(graphs, results))
+    if "-" in (cfg, records_file):
+        warn(note for graph in graphs for note in graph.notes)
+    else:
+        click.echo("\n\n".join("\n".join(table_lines(graph, results)) for graph in graphs))
+    if records and all(record.error for record in records):
+        raise ExegesisError("no block gave a result")
+
+
+def _record(
+    blocks: Iterable["exegesis.Block"], options: dict[str, Any], on_record: "OnRecord" = lambda _: None
+) -> None:
+    from exegesis.cli.recording import record_tasks
+    from exegesis.measure.blocks import MODE, BlockTask
+
+    settings = settings_from(options, mode=MODE)
+    tasks = (BlockTask(block, settings) for block in blocks)
+    # A known number of tasks gives the progress bar its end.
+    record_tasks(list(tasks) if isinstance(blocks, list) else tasks, settings, options, on_record)

@@ -1,0 +1,136 @@
+"""A function's blocks and their costs: as a table for a terminal, and as a graph for Graphviz."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from exegesis.report.terminal import aligned
+from exegesis.results.export import QUALITY_MARKS, printable
+from exegesis.results.loading import counted
+from exegesis.results.record import Record
+from exegesis.source.binary.block import Block, Edge
+from exegesis.source.binary.functions import Function
+from exegesis.source.binary.graph import Graph
+
+# Records by the name and the source of their block.
+Results = Mapping[tuple[str, str], Record]
+
+_LEGEND = {"upper_bound": "≤ upper bound", "noisy": "? noisy"}
+_WIDEST_CHAINS = 60
+_MOST_LINES_DRAWN = 40
+_EDGE_STYLES = {"conditional": "color=darkgreen", "fall-through": "color=gray40", "jump": "color=blue"}
+_LOOP_COLOURS = ("white", "lightyellow", "moccasin", "lightsalmon")
+
+
+def result_key(record: Record) -> tuple[str, str]:
+    """The address alone, since a resumed run may have spelt the file's path differently."""
+    return record.config, str(record.details.get("source", "")).rpartition(":")[2]
+
+
+def function_lines(functions: Iterable[Function]) -> list[str]:
+    rows = [
+        (f"{each.address:#x}", str(each.size), printable(each.demangled) + " (indirect)" * each.is_ifunc)
+        for each in functions
+    ]
+    # One long C++ name must not make the other lines wait for their padding to be stripped.
+    heads = aligned([("Address", "Bytes"), *(row[:2] for row in rows)], numeric=(0, 1))
+    return [
+        f"{head}  {name}" for head, name in zip(heads, ["Function", *(row[2] for row in rows)], strict=True)
+    ]
+
+
+def table_lines(graph: Graph, results: Results) -> Iterator[str]:
+    yield printable(f"{graph.function.demangled}: {_size(graph)}")
+    table = [("Address", "Offset", "Instructions", "Depth", "Cycles", "Next", "Loop-carried chains")]
+    remarks = []
+    records = [_record(block, results) for block in graph.blocks]
+    for block, record in zip(graph.blocks, records, strict=True):
+        table.append(
+            (
+                f"{block.address:#x}",
+                printable(block.name.removeprefix(graph.function.name)),
+                str(len(block.lines)),
+                str(block.depth),
+                _cycles(record),
+                printable(", ".join(map(_edge_text, block.edges))) or "-",
+                f"not run: {record.error}" if record and record.error else _chains(block),
+            )
+        )
+        remarks += [
+            f"{block.address:#x}: {note}" for note in (record.details.get("notes", ()) if record else ())
+        ]
+    yield from aligned(table, numeric=(0, 2, 3, 4))
+    qualities = {record.quality for record in records if record}
+    if legend := [text for quality, text in _LEGEND.items() if quality in qualities]:
+        yield ", ".join(legend)
+    for loop in graph.loops:
+        exits = ", ".join(f"{start:#x} -> {end:#x}" for start, end in loop.exits) or "none"
+        latches = " ".join(f"{latch:#x}" for latch in loop.latches)
+        size = counted(len(loop.blocks), "block")
+        yield f"Loop at depth {loop.depth}, {size}: header {loop.header:#x}, latch {latches}, exits {exits}"
+    yield from map(printable, (*remarks, *graph.notes))
+
+
+def dot(graphs: Sequence[Graph], results: Results) -> str:
+    lines = ["digraph blocks {", "  node [shape=box, fontname=monospace, fontsize=10, style=filled];"]
+    for number, graph in enumerate(graphs):
+        lines.append(f"  subgraph cluster_{number} {{")
+        lines.append(f"    label={_label([graph.function.demangled, *graph.notes])};")
+        lines += (f"    {line}" for line in _dot_statements(graph, results, f"f{number}"))
+        lines.append("  }")
+    return "\n".join([*lines, "}\n"])
+
+
+def _dot_statements(graph: Graph, results: Results, prefix: str) -> Iterator[str]:
+    back_edges = {(latch, loop.header) for loop in graph.loops for latch in loop.latches}
+    for block in graph.blocks:
+        node = f"{prefix}_{block.address:x}"
+        record = _record(block, results)
+        cost = f"not run: {record.error}" if record and record.error else f"{_cycles(record)} cycles"
+        code = [f"  {line}" for line in block.lines[:_MOST_LINES_DRAWN]]
+        code += ["  ..."] * (len(block.lines) > _MOST_LINES_DRAWN)
+        chains = [f"chain {_shortened(str(chain))}" for chain in block.chains if record and not record.error]
+        label = _label([f"{block.address:#x}  {cost}", *code, *chains])
+        yield f"{node} [label={label}, fillcolor={_LOOP_COLOURS[min(block.depth, len(_LOOP_COLOURS) - 1)]}];"
+        for place, edge in enumerate(block.edges):
+            if edge.is_local:
+                weight = ", penwidth=2.5" * ((block.address, edge.target) in back_edges)
+                yield f"{node} -> {prefix}_{edge.target:x} [{_EDGE_STYLES[edge.kind]}{weight}];"
+            else:
+                yield f'{node}_{place} [label={_label([_edge_text(edge)])}, shape=plaintext, style=""];'
+                yield f"{node} -> {node}_{place} [style=dashed];"
+
+
+def _label(lines: Iterable[str]) -> str:
+    escaped = (
+        printable(line).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines
+    )
+    return '"' + "".join(f"{line}\\l" for line in escaped) + '"'
+
+
+def _record(block: Block, results: Results) -> Record | None:
+    return results.get((block.name, f"{block.address:#x}"))
+
+
+def _size(graph: Graph) -> str:
+    return f"{counted(len(graph.blocks), 'block')}, {counted(len(graph.loops), 'loop')}"
+
+
+def _cycles(record: Record | None) -> str:
+    if not record or not record.measurements:
+        return "-"
+    return QUALITY_MARKS.get(record.quality, "{}").format(f"{record.measurements[0].per_snippet_value:.2f}")
+
+
+def _edge_text(edge: Edge) -> str:
+    target = "" if edge.target is None else f"{edge.target:#x}"
+    if edge.is_local:
+        return f"{'if ' * (edge.kind == 'conditional')}{target}"
+    callee = _shortened(Function(edge.callee, 0, 0).demangled, _WIDEST_CHAINS // 2)
+    return f"{edge.kind} {callee or target or '(indirect)' * (edge.kind == 'call')}".rstrip()
+
+
+def _chains(block: Block) -> str:
+    return _shortened("; ".join(map(str, block.chains)))
+
+
+def _shortened(text: str, width: int = _WIDEST_CHAINS) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."

@@ -14,7 +14,7 @@ from exegesis.run.arena import BenchmarkError, Fault
 from exegesis.run.pool import Last
 from exegesis.source import lanes
 from exegesis.source.benchmark import Benchmark
-from exegesis.source.random_inputs import Input, random_value, shared_inputs, with_same_pointers, with_values
+from exegesis.source.random_inputs import Input, random_values, shared_inputs, with_same_pointers, with_values
 from exegesis.source.values import readable, readable_bits, value_of
 
 TRIALS = 300
@@ -71,7 +71,7 @@ class AgreementTask(NamedTuple):
         random = Random(self.seed)
         agreed = faulted = 0
         for _ in range(TRIALS if self.inputs else 1):
-            values = {source: random_value(source, random) for source in self.inputs}
+            values = random_values(self.inputs, random)
             results = {each.name: _result(bench, each, values) for each in self.benchmarks}
             faults = {name: result for name, result in results.items() if isinstance(result, str)}
             states = {name: result for name, result in results.items() if not isinstance(result, str)}

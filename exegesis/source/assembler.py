@@ -11,6 +11,10 @@ from exegesis.source.text import Line
 
 INTEL, ATT = ".intel_syntax noprefix", ".att_syntax"
 _MESSAGE = re.compile(r"^(error|warning): (?:<([^>]*)>:(\d+):(?:(\d+):)? )?(.*)\n(.*)", re.MULTILINE)
+# LLVM ignores the case of a mnemonic, except after a prefix.
+_PREFIXED = re.compile(
+    r"(?:^|(?<=[;:]))(?:[ \t]*+(?:lock|repn?[ez]?|notrack)\b)+[ \t]+[a-z]\w*", re.IGNORECASE | re.MULTILINE
+)
 _REPEAT = re.compile(r"\.rept?\s+(\d{7,})\s*(?:;|$)", re.IGNORECASE)
 
 
@@ -20,9 +24,10 @@ def assemble_lines(lines: Sequence[Line], name: str) -> tuple[Linked, list[str]]
         if (repeat := _REPEAT.search(line.code)) and int(repeat[1][:20]) > LARGEST_CODE:
             raise line.error(f"a .rept may repeat at most {LARGEST_CODE:,} times", repeat.start(1))
         _check_brackets(line)
+    text = _PREFIXED.sub(lambda words: words[0].lower(), "\n".join(line.code for line in lines))
     errors = []
     for syntax in syntaxes(lines):
-        elf, messages, cause = run_assembler("\n".join([syntax, *(line.code for line in lines), ""]))
+        elf, messages, cause = run_assembler(f"{syntax}\n{text}\n")
         found = [(match[1], _located(match, lines, name)) for match in _MESSAGE.finditer(messages)]
         if elf:
             return _linked(elf, lines, name), [str(warning).partition("\n")[0] for _, warning in found]

@@ -60,4 +60,5 @@ def _with_counter(
     if counter in defined or any(counter in effects(each).writes for each in snippet.instructions):
         warnings.append(f"the snippet sets its LOOP-REGISTER {counter}, so the loop is counted elsewhere")
         return snippet
-    return snippet._replace(counter=counter)
+    registers = tuple(entry for entry in snippet.registers if entry[0] != counter)
+    return snippet._replace(counter=counter, registers=registers)

@@ -29,7 +29,10 @@ def parse_lane(text: str, lane_type: str) -> int:
     width = LANE_BITS[lane_type]
     try:
         if lane_type in FLOAT_BITS:
-            return from_float(float.fromhex(text) if "p" in text.lower() else float(text), lane_type)
+            lane = from_float(float.fromhex(text) if "p" in text.lower() else float(text), lane_type)
+            if math.isinf(to_float(lane, lane_type)) and "inf" not in text.lower():
+                raise OverflowError
+            return lane
         value = int(text, 16 if lane_type[0] == "x" or "x" in text.lower() else 10)
         if not -(1 << width - 1) <= value < 1 << width:
             raise OverflowError

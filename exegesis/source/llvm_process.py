@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import signal
 from functools import partial
 from pathlib import Path
@@ -15,11 +16,6 @@ MOST_MEMORY = 512 << 20
 _LARGEST_OBJECT = 16 << 20
 _LONGEST_MESSAGES = 64 << 10
 _TOO_LARGE = f"it is too large to assemble within {LONGEST_SECONDS} s and {MOST_MEMORY >> 20} MiB"
-# By the signal that ended the assembler.
-_CAUSES: dict[int, str] = {
-    signal.SIGFPE: "an expression divides by zero",
-    signal.SIGSEGV: "LLVM's assembler crashed on it",
-}
 
 
 class Assembled(NamedTuple):
@@ -63,7 +59,7 @@ def run_assembler(text: str) -> Assembled:
         os.ftruncate(process.messages, 0)
         exit_code = 0 if elf else process.stop()
     if not elf:
-        return Assembled(elf, messages, _CAUSES.get(-exit_code, _TOO_LARGE))
+        return Assembled(elf, messages, _cause(exit_code, messages))
     _idle.append(process)
     return Assembled(elf, messages)
 
@@ -72,6 +68,14 @@ def run_assembler(text: str) -> Assembled:
 def stop_assemblers() -> None:
     while _idle:
         _idle.pop().stop()
+
+
+def _cause(exit_code: int, messages: str) -> str:
+    # Intel syntax reports a division by zero this way.
+    if assertion := re.search(r'Assertion .*"(.+)"', messages):
+        return f"LLVM's assembler stopped: {assertion[1]}"
+    ran_out = exit_code in (-signal.SIGPROF, -signal.SIGKILL) or re.search("alloc|memory", messages)
+    return _TOO_LARGE if ran_out else "LLVM's assembler crashed on it"
 
 
 def _start() -> _Process:

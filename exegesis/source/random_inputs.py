@@ -17,6 +17,7 @@ from exegesis.source.values import FLAG_BITS, field, merged, readable_bits
 _MEMORY_LANES = 251
 _FLOAT_EDGES = (0.0, 1.0, -1.0, 0.5, 2.0)
 _LARGEST_FLOAT = 16
+_SHARE_OF_COPIES = 0.1
 
 
 class Input(NamedTuple):
@@ -91,7 +92,19 @@ def with_same_pointers(benchmarks: Sequence[Benchmark]) -> list[Benchmark]:
     return list(map(aligned, benchmarks))
 
 
-def random_value(source: Input, random: Random) -> int:
+def random_values(inputs: Sequence[Input], random: Random) -> dict[Input, int]:
+    """Comparisons differ where their operands are equal, so now and then an input copies another."""
+    values: dict[Input, int] = {}
+    for source in inputs:
+        alike = [
+            value for other, value in values.items() if other[1:] == source[1:] and other.bits == source.bits
+        ]
+        copies = alike and random.random() < _SHARE_OF_COPIES
+        values[source] = random.choice(alike) if copies else _random_value(source, random)
+    return values
+
+
+def _random_value(source: Input, random: Random) -> int:
     if source.is_offset:
         return 64 * random.randrange(8)
     width = lanes.LANE_BITS[source.lane_type]

@@ -56,7 +56,10 @@ class Bench:
 
     def time(self, snippet: Snippet, *, is_chain: bool = False, rough: bool = False) -> Estimate:
         """The cycles of one repetition. A rough estimate takes a single batch."""
-        entry, loop = self._load_loop(snippet, is_chain)
+        return self.time_loop(*self._load_loop(snippet, is_chain), rough=rough)
+
+    def time_loop(self, entry: int, loop: Loop, *, rough: bool = False) -> Estimate:
+        """The same, for a kernel that is already loaded."""
 
         def sample(iterations: tuple[int, int], rounds: int) -> Reading | None:
             repetitions = iterations[0] * loop.repetitions, iterations[1] * loop.repetitions

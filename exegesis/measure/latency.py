@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from exegesis.generate import parallel, paths, serial
+from exegesis.generate import parallel, serial
 from exegesis.generate.closers import Closer
 from exegesis.generate.draft import Target
 from exegesis.generate.paths import Path
@@ -13,8 +12,8 @@ from exegesis.generate.variants import Variant
 from exegesis.isa.build import build, encode_all
 from exegesis.isa.effects import MEMORY
 from exegesis.isa.opcode import Opcode
-from exegesis.isa.table import opcode as opcode_named
 from exegesis.measure.bench import Bench
+from exegesis.measure.closer_costs import cost_of
 from exegesis.measure.finding import Finding, time_snippet, timed_finding
 from exegesis.measure.settings import Repetition, Settings
 from exegesis.snippet import Snippet
@@ -23,20 +22,10 @@ from exegesis.snippet import Snippet
 _SAME = 0.1
 _QUALITIES = ("measured", "derived", "upper_bound")
 _MOST_PADDING = 200
-_CLOSER_ATTEMPTS = 4
 # Bursts this short never fill a scheduler.
 _BURSTS = (6, 22)
 _EARLY_FORWARDING = "a CPU that predicts forwarding does not wait for the address of a store"
 _SIMPLE_VECTOR_OPERATION = Closer("PSHUFDri", "op1 -> op0")
-
-
-class Cost(NamedTuple):
-    """The latency of a closing instruction. Where it cannot be separated, `cycles` is the least possible."""
-
-    cycles: float
-    low: float
-    high: float
-    known: bool
 
 
 def measure_latency(
@@ -81,7 +70,7 @@ def _value(finding: Finding) -> float:
 
 
 def _measure_chain(bench: Bench, chain: Chain, repetition: Repetition) -> Finding:
-    costs = [_cost(bench, closer) for closer in chain.closers]
+    costs = [cost_of(bench, closer) for closer in chain.closers]
     timing = time_snippet(bench, chain.snippet, repetition, is_chain=True)
     closing, least, greatest = (sum(cost[field] for cost in costs) for field in range(3))
     unknown = sorted(
@@ -105,31 +94,6 @@ def _measure_chain(bench: Bench, chain: Chain, repetition: Repetition) -> Findin
         notes=notes
         + [_EARLY_FORWARDING] * (chain.path.source.is_address and chain.path.target.file == MEMORY),
     )
-
-
-def _cost(bench: Bench, closer: Closer) -> Cost:
-    """Measure a closing instruction by its own chain, once for each worker."""
-    if closer in bench.known:
-        cost: Cost = bench.known[closer]
-        return cost
-    opcode = opcode_named(closer.opcode)
-    path = next(path for path in paths.all_paths(opcode) if str(path) == closer.path)
-    chain = serial.chain(opcode, path, Target(bench.features))
-    # Many results rest on this one, so it is the median of several.
-    attempts = sorted(bench.time(chain.snippet, is_chain=True) for _ in range(_CLOSER_ATTEMPTS))
-    trusted = [attempt for attempt in attempts if attempt.trusted]
-    total = (trusted or attempts)[(len(trusted) - 1) // 2 if trusted else 0]
-    others = len(chain.closers)
-    if not trusted:
-        return Cost(1, 1, total.high, known=False)
-    # Nothing crosses register files in under a cycle, so in a round trip that short each takes the same.
-    if not others or total.cycles < (1 + _SAME) * (1 + others):
-        parts = len(chain.closers) + chain.snippet.copies
-        cost = Cost(total.cycles / parts, total.low / parts, total.high / parts, known=True)
-    else:
-        cost = Cost(1, 1, total.high - others, known=False)
-    bench.known[closer] = cost
-    return cost
 
 
 def _rough_throughput(bench: Bench, opcode: Opcode, variant: Variant, target: Target) -> float:
@@ -172,7 +136,7 @@ def _with_note(finding: Finding, note: str) -> Finding:
 
 def _with_burst(bench: Bench, finding: Finding) -> Finding:
     """On some CPUs a full scheduler delays one-cycle vector operations. Add what short bursts take."""
-    sustained = _cost(bench, _SIMPLE_VECTOR_OPERATION).cycles
+    sustained = cost_of(bench, _SIMPLE_VECTOR_OPERATION).cycles
     if sustained < 1 + 2 * _SAME or abs(_value(finding) - sustained) > _SAME * sustained:
         return finding
     short, long = (bench.time(_burst(finding.snippet, length), rough=True).cycles for length in _BURSTS)

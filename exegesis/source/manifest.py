@@ -29,7 +29,7 @@ class Manifest(NamedTuple):
 
 def parse_manifest(text: str, name: str) -> Manifest:
     try:
-        return _manifest(_load(text))
+        return _manifest(_load(text.replace("\N{NO-BREAK SPACE}", " ")))
     except ExegesisError as error:
         raise ExegesisError(f"{name}: {error}") from None
 
@@ -55,8 +55,9 @@ def _load(text: str) -> Any:
                 raise ExegesisError("it is nested too deeply for a manifest")
         return _plain(yaml.compose(text, loader), 0)
     except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ExegesisError(f"{line}invalid YAML: {error.problem}") from None
+        row = error.problem_mark.line if error.problem_mark else 0
+        shown = "".join(text.splitlines()[row : row + 1])[:80]
+        raise ExegesisError(f"line {row + 1}: invalid YAML at {shown!r}: {error.problem}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise ExegesisError(f"invalid YAML: {str(error).splitlines()[0]}") from None
 

@@ -65,6 +65,22 @@ def test_every_repetition_mode_runs_at_a_fixed_address_with_data(mode):
     assert record(text, repetition=Repetition(min_instructions=1000, mode=mode)).value > 0
 
 
+def test_uops_add_up_over_the_instructions():
+    for _ in range(8):
+        found = record("imul rax, rbx; imul rcx, rbx; paddd xmm0, xmm1", mode="uops")
+        if found.quality in ("measured", "inferred"):
+            assert found.measurements[-1].per_snippet_value == pytest.approx(3, abs=0.1)
+            assert found.value == pytest.approx(1, abs=0.05)
+            return
+        assert not found.error
+    pytest.skip("the machine never got quiet enough")
+
+
+def test_the_uops_of_a_loop_are_not_guessed():
+    found = record("mov ecx, 9; 1: dec ecx; jnz 1b", mode="uops", clock="tsc")
+    assert "only hardware counters" in found.error
+
+
 def test_the_record_describes_the_whole_snippet():
     found = record("lock inc dword ptr [rdi]; add rax, 0x42")
     assert found.instructions == ("LOCK_INC32m RDI i_0x1 %noreg i_0x0 %noreg", "ADD64ri8 RAX RAX i_0x42")

@@ -116,14 +116,17 @@ class Pool(Generic[State]):
         """Wait for results, but no longer than until a waiting task can be given to a worker."""
         busy = {self._workers[cpu].results: cpu for cpu, queue in self._queues.items() if queue}
         has_room = len(self._queues[self._idlest()]) < _QUEUED_PER_WORKER
-        timeout = max(0.0, waiting[0].until - time.monotonic()) * 1000 if waiting and has_room else None
+        timeout = max(0.0, waiting[0].until - time.monotonic()) * 1000 if waiting and has_room else 1000
         poller = select.poll()
         for file, cpu in busy.items():
             poller.register(file, select.POLLIN)
             if self._workers[cpu].unsent:
                 self._workers[cpu].flush()
                 poller.register(self._workers[cpu].tasks, select.POLLOUT)
-        for cpu in [busy[file] for file, _ in poller.poll(timeout) if file in busy]:
+        events = poller.poll(timeout)
+        for cpu in () if events else busy.values():
+            self._workers[cpu].end_orphans()
+        for cpu in [busy[file] for file, _ in events if file in busy]:
             place, task = self._queues[cpu][0]
             try:
                 outcome = self._workers[cpu].receive()

@@ -52,15 +52,22 @@ class Worker:
             raise outcome
         return outcome
 
+    def end_orphans(self) -> None:
+        """A process that a snippet started holds the pipes open, and would hide that the worker has died."""
+        if os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            self._end_group()
+
     def stop(self) -> int:
         """End the process and return its exit code, which is minus the signal if one ended it."""
         os.kill(self._pid, signal.SIGKILL)
-        # Its group holds any process that a snippet started.
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._pid, signal.SIGKILL)
+        self._end_group()
         os.close(self.tasks)
         os.close(self.results)
         return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+
+    def _end_group(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._pid, signal.SIGKILL)
 
 
 def _start(tasks: int, results: int) -> int:

@@ -61,8 +61,8 @@ def test_a_wrong_result_is_an_error():
 
 
 def test_a_snippet_that_never_returns_is_stopped_and_leaves_no_process(tmp_path):
-    # It waits in pause(2), which spares the test five seconds of a core.
-    text = f"mov eax, 34; syscall # {tmp_path}"
+    # It forks once, and both wait in pause(2), which spares the test five seconds of a core.
+    text = f"mov eax, 57; syscall; 1: mov eax, 34; syscall; jmp 1b # {tmp_path}"
     assert "did not finish within 5 s" in failure("-mode=latency", "-asm", text)
     for command in Path("/proc").glob("[0-9]*/cmdline"):
         try:

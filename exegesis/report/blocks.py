@@ -51,7 +51,9 @@ def table_lines(graph: Graph, results: Results) -> Iterator[str]:
                 str(block.depth),
                 _cycles(record),
                 printable(", ".join(map(_edge_text, block.edges))) or "-",
-                f"not run: {record.error}" if record and record.error else _chains(block),
+                f"not run: {record.error}"
+                if record and record.error
+                else _shortened("; ".join(_chains(record))),
             )
         )
         remarks += [
@@ -87,7 +89,7 @@ def _dot_statements(graph: Graph, results: Results, prefix: str) -> Iterator[str
         cost = f"not run: {record.error}" if record and record.error else f"{_cycles(record)} cycles"
         code = [f"  {line}" for line in block.lines[:_MOST_LINES_DRAWN]]
         code += ["  ..."] * (len(block.lines) > _MOST_LINES_DRAWN)
-        chains = [f"chain {_shortened(str(chain))}" for chain in block.chains if record and not record.error]
+        chains = [f"chain {_shortened(chain)}" for chain in _chains(record)]
         label = _label([f"{block.address:#x}  {cost}", *code, *chains])
         yield f"{node} [label={label}, fillcolor={_LOOP_COLOURS[min(block.depth, len(_LOOP_COLOURS) - 1)]}];"
         for place, edge in enumerate(block.edges):
@@ -128,8 +130,8 @@ def _edge_text(edge: Edge) -> str:
     return f"{edge.kind} {callee or target or '(indirect)' * (edge.kind == 'call')}".rstrip()
 
 
-def _chains(block: Block) -> str:
-    return _shortened("; ".join(map(str, block.chains)))
+def _chains(record: Record | None) -> list[str]:
+    return list(record.details.get("chains", ())) if record else []
 
 
 def _shortened(text: str, width: int = _WIDEST_CHAINS) -> str:

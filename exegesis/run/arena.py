@@ -98,10 +98,10 @@ class Arena:
         self.sse_flags = self.x87_flags = 0
         catch_faults(layout.FAULT_HANDLER, layout.SIGNAL_STACK, layout.SIGNAL_STACK_SIZE)
 
-    def load(self, kernel: Kernel) -> int:
-        """Copy a kernel into executable memory, its loop on a cache line of its own, and return its entry."""
+    def load(self, kernel: Kernel, line_offset: int = 0) -> int:
+        """Copy a kernel into executable memory, its loop this far into a cache line, and return its entry."""
         free = self._free_at.get(kernel.address, kernel.address) or self._free
-        entry = free + -(free + kernel.loop_offset) % _CACHE_LINE
+        entry = free + (line_offset - free - kernel.loop_offset) % _CACHE_LINE
         end = entry + len(kernel.code)
         if end > (kernel.address or layout.CODE) + layout.CODE_SIZE:
             raise BenchmarkError(f"the repeated code is larger than {layout.CODE_SIZE >> 20} MiB")

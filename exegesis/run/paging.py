@@ -79,10 +79,10 @@ class PagedArena:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._arena, name)
 
-    def load(self, kernel: Kernel) -> int:
+    def load(self, kernel: Kernel, line_offset: int = 0) -> int:
         start = len(self._prologue) + kernel.loop_offset
         code = self._prologue + kernel.code
-        entry = self._arena.load(kernel._replace(code=code, loop_offset=start))
+        entry = self._arena.load(kernel._replace(code=code, loop_offset=start), line_offset)
         self._bodies[entry] = code[start : start + kernel.body_size]
         return entry
 

@@ -88,6 +88,12 @@ class Block(NamedTuple):
         return lines[:-1] if lines and lines[-1].branches else lines
 
     @property
+    def is_loop(self) -> bool:
+        """True if its closing branch leads back to its own start."""
+        lines = self.lines
+        return bool(lines) and lines[-1].branches and lines[-1].target == lines[0].address
+
+    @property
     def chains(self) -> tuple[Chain, ...]:
         """The dependencies through registers that one repetition of the body carries into the next."""
         return carried_chains([line.instruction for line in self.body])
@@ -95,7 +101,7 @@ class Block(NamedTuple):
 
 def decode_line(code: bytes, offset: int, address: int) -> Line:
     """The instruction at `offset` in `code`, where it has this address."""
-    parts = []
+    parts: list[Instruction] = []
     end = offset
     while not parts or "prefix" in parts[-1].opcode.traits:
         instruction, length = decode(code, end)

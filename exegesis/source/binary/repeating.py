@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from exegesis.generate import values
-from exegesis.isa.build import address, build, encode_all
+from exegesis.isa.build import encode_all, move_immediate
 from exegesis.isa.effects import effects
 from exegesis.isa.encoder import SEGMENT_PREFIXES
 from exegesis.isa.instruction import Instruction
 from exegesis.isa.prefixes import read_head
-from exegesis.isa.registers import REGISTERS, view
+from exegesis.isa.registers import REGISTERS
 from exegesis.snippet import Snippet
 from exegesis.source import dataflow
 from exegesis.source.binary.block import Block, Line
@@ -24,28 +24,38 @@ _PAGE, _CACHE_LINE = 4096, 64
 _REGISTER_SPACING = 1 << 24
 _SEGMENT_BASES = {"FS": 0x2_0000_0400, "GS": 0x3_0000_0C00}
 
-# A rewound pointer covers about this many bytes, in a loop of at most this many instructions.
-_REWOUND_SPAN, _REWOUND_INSTRUCTIONS = 2048, 256
-_SIGNS = {"add": 1, "sub": -1, "inc": 1, "dec": -1, "pop": 1, "push": -1}
-
 
 class Staging(NamedTuple):
     """One way to run a block."""
 
+    lines: Sequence[Line]
     # One repetition.
     snippet: Snippet
-    # So many repetitions, the last of which takes the advancing registers back. None if there are none.
-    rewound: Snippet | None
-    period: int
+    # True if moves at its end give its pointers their first values again.
+    restores_pointers: bool = False
 
 
 def stagings(block: Block) -> Iterator[Staging]:
     """The likeliest way to keep the block's addresses valid, and then the fallbacks."""
     lines = [_relocated(line, is_placed=block.address is not None) for line in block.body]
     code = b"".join(line.code for line in lines)
+    snippets = []
     for registers in _initial_registers(lines):
-        snippet = snippet_from_code(code, registers)._replace(memory=(), rewind=b"")
-        yield Staging(snippet, *_rewound(lines, snippet))
+        snippets.append(snippet_from_code(code, registers)._replace(memory=(), rewind=b""))
+        yield Staging(lines, snippets[-1])
+    # Code such as `movzx eax, byte ptr [rax]` destroys the pointer that its next repetition needs.
+    for snippet in snippets:
+        lost = _written(snippet.instructions) & frozenset().union(*dataflow.addressing(snippet.instructions))
+        moves = [
+            move_immediate(name, value)
+            for name, value in snippet.registers
+            if name in lost and REGISTERS[name].file == "gpr"
+        ]
+        if moves:
+            whole = snippet._replace(
+                instructions=(*snippet.instructions, *moves), code=code + encode_all(moves)
+            )
+            yield Staging(lines, whole, restores_pointers=True)
 
 
 def touches_memory(instruction: Instruction) -> bool:
@@ -79,7 +89,6 @@ def _initial_registers(lines: Sequence[Line]) -> Iterator[dict[str, int]]:
     instructions = [line.instruction for line in lines]
     inputs = [name for name in dataflow.inputs(instructions) if name in REGISTERS]
     general = [name for name in inputs if REGISTERS[name].file == "gpr"]
-    written = frozenset().union(*(effects(instruction).writes for instruction in instructions))
     pointers, offsets = dataflow.addressing(instructions)
 
     fixed = {name: base for name, base in _SEGMENT_BASES.items() if any(_uses(name, line) for line in lines)}
@@ -87,7 +96,7 @@ def _initial_registers(lines: Sequence[Line]) -> Iterator[dict[str, int]]:
         # Read as numbers, the pointers in memory are denormal.
         fixed["MXCSR"] = values.MXCSR
     # Strides and offsets of different sizes keep different accesses apart.
-    constant = [name for name in general if name in offsets - written]
+    constant = [name for name in general if name in offsets - _written(instructions)]
     apart = {name: _CACHE_LINE * place for place, name in enumerate(constant, 1)}
     yield fixed | apart | _pointers([name for name in general if name in pointers | {"RSP"}])
 
@@ -96,6 +105,10 @@ def _initial_registers(lines: Sequence[Line]) -> Iterator[dict[str, int]]:
     small |= {"RCX" for each in instructions if "string" in each.opcode.traits}
     if large := [name for name in general if name not in small]:
         yield fixed | _pointers(large)
+
+
+def _written(instructions: Sequence[Instruction]) -> frozenset[str]:
+    return frozenset().union(*(effects(instruction).writes for instruction in instructions))
 
 
 def _uses(segment: str, line: Line) -> bool:
@@ -112,65 +125,3 @@ def _pointers(names: Sequence[str]) -> dict[str, int]:
         name: page + place * _REGISTER_SPACING + (POINTER + place * spread) % _PAGE
         for place, name in enumerate(names, 1)
     }
-
-
-def _rewound(lines: Sequence[Line], snippet: Snippet) -> tuple[Snippet | None, int]:
-    strides = _strides([line.instruction for line in lines], dict(snippet.registers))
-    if not strides:
-        return None, 1
-    by_span = max(4, _REWOUND_SPAN // max(map(abs, strides.values())))
-    period = max(2, min(by_span, _REWOUND_INSTRUCTIONS // len(lines)))
-    last, after = [line.code for line in lines], []
-    for root, stride in strides.items():
-        at = max(at for at, line in enumerate(lines) if root in effects(line.instruction).writes)
-        step = lines[at].instruction
-        if abs(back := -period * stride) >= 1 << 30:
-            return None, 1
-        if "stack" in step.opcode.traits:
-            after.append(_advance(root, back))
-        else:
-            # Folded into the register's own last step, the way back lengthens no chain.
-            last[at] = _advance(
-                str(step.operands[0]), back + (_step(step, root, dict(snippet.registers)) or 0)
-            )
-    code = snippet.code * (period - 1) + b"".join(last + after)
-    return snippet._replace(code=code, instructions=snippet.instructions * period), period
-
-
-def _strides(instructions: Sequence[Instruction], initial: dict[str, int]) -> dict[str, int]:
-    """How far each repetition moves the registers that only ever move by fixed steps."""
-    writers: dict[str, list[Instruction]] = {}
-    for instruction in instructions:
-        for root in sorted(effects(instruction).writes):
-            writers.setdefault(root, []).append(instruction)
-    constants = {name: value for name, value in initial.items() if name not in writers}
-    steps = {root: [_step(writer, root, constants) for writer in writers[root]] for root in writers}
-    totals = {root: sum(filter(None, each)) for root, each in steps.items() if None not in each}
-    return {root: total for root, total in totals.items() if total}
-
-
-def _step(instruction: Instruction, root: str, constants: dict[str, int]) -> int | None:
-    """What the instruction adds to this whole register, or None if that is not what it does."""
-    mnemonic, operands = instruction.opcode.mnemonic, instruction.operands
-    if mnemonic in ("push", "pop"):
-        return 8 * _SIGNS[mnemonic] if root == "RSP" and operands[0] != root else None
-    if root not in REGISTERS or REGISTERS[root].file != "gpr":
-        return None
-    own = (root, view(root, 32))
-    match mnemonic, *operands:
-        case "lea", result, base, _, None, int() as amount, _ if result in own and base in own:
-            return amount
-        case "inc" | "dec", result, source if result in own and source == result:
-            return _SIGNS[mnemonic]
-        case "add" | "sub", result, source, int() as amount if result in own and source == result:
-            return _SIGNS[mnemonic] * amount
-        case "add" | "sub", result, source, str() as other if result in own and source == result:
-            return _SIGNS[mnemonic] * constants.get(REGISTERS[other].root, 0) or None
-    return None
-
-
-def _advance(register: str, amount: int) -> bytes:
-    root = REGISTERS[register].root
-    return encode_all(
-        [build("LEA64r" if register == root else "LEA64_32r", register, *address(root, amount))]
-    )

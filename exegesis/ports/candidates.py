@@ -48,6 +48,7 @@ _AVX = (
     Candidate("VAESENCrr", "vector"),
     Candidate("VMOVAPSrm", "load"),  # vector loads may have fewer ports than integer ones
     Candidate("VMOVPDI2DIrr", "transfer"),
+    Candidate("VMOVDI2PDIrr", "integer"),  # the way from general registers to vectors
 )
 # Without AVX, only operations with a single source leave their inputs alone.
 _SSE = (
@@ -58,6 +59,10 @@ _SSE = (
     Candidate("MOVAPSrm", "load"),
     Candidate("MOVPDI2DIrr", "transfer"),
 )
+# Of one register with itself. It needs no port, so it shows how fast vector uops can issue.
+ZERO_IDIOM = "VXORPSrr"
+# Keeps the vector divider busy.
+DIVISION = "VDIVPSrr"
 # Shows whether 512-bit instructions close a port.
 WIDE_OPCODE = "VPORDZrr"
 

@@ -16,15 +16,17 @@ from exegesis.generate import mixes, parallel
 from exegesis.generate.draft import Target
 from exegesis.generate.mixes import Strand
 from exegesis.isa.table import opcode
-from exegesis.ports.candidates import WIDE_OPCODE, Candidate, candidates
+from exegesis.ports.candidates import DIVISION, WIDE_OPCODE, ZERO_IDIOM, Candidate, candidates
 from exegesis.ports.experiments import Lab, Timer
 from exegesis.ports.layout import lay_out
 from exegesis.ports.model import Blocker, PortMap, Ports, widest_first
-from exegesis.ports.names import label_ports
+from exegesis.ports.names import DIVIDER_LABEL, label_ports
 from exegesis.ports.solver import whole
 
 # How far a candidate's rate may be from a whole number, as a share of it.
 _RATE_TOLERANCE = 0.08
+# A reading of one uop that is higher than this has more in it than noise.
+_SPILL = 1.4
 _ATTEMPTS = 3
 _FEWEST_RUNS_FOR_A_GUESS = 3
 # A neighbour comes and goes, so spoilt runs are repeated for this long.
@@ -70,7 +72,7 @@ class _Discovery:
         self.lab = lab
         self.features = features
         self.width, self.nop_length = self._front_end()
-        self._readings: dict[tuple[Unit, Unit], int] = {}
+        self._readings: dict[tuple[Unit, Unit], float] = {}
 
     def run(self, cpu_name: str) -> PortMap:
         groups: dict[Unit, list[str]] = {}
@@ -86,12 +88,16 @@ class _Discovery:
         sets = lay_out([unit.size for unit in units], overlaps)
         distinct: dict[Ports, Blocker] = {}
         for unit, ports in zip(units, sets, strict=True):
-            distinct.setdefault(ports, Blocker(ports, unit.candidate.opcode, unit.domain))
+            blocker = Blocker(ports, unit.candidate.opcode, unit.domain, self._spills(unit, units))
+            distinct.setdefault(ports, blocker)
         blockers = widest_first(distinct.values())
         ports_of = {name: ports for unit, ports in zip(units, sets, strict=True) for name in groups[unit]}
         labels = label_ports(cpu_name, blockers, ports_of)
         closed = self._closed_by_512(blockers)
-        return PortMap(self.width, self.nop_length, blockers, labels, closed, trusted=not self.lab.doubt)
+        widths = self.width, self.nop_length, self._vector_width()
+        divider = 1 << len(labels) if self._has_divider() else 0
+        labels += (DIVIDER_LABEL,) * bool(divider)
+        return PortMap(*widths, blockers, labels, closed, divider, trusted=not self.lab.doubt)
 
     def _front_end(self) -> tuple[int, int]:
         """The width, and the longest NOP that reaches it. Dense code runs into the uop cache's limits."""
@@ -99,6 +105,17 @@ class _Discovery:
         width = max(1, round(max(rates.values())))
         fast = [length for length, rate in rates.items() if rate > (1 - _RATE_TOLERANCE / 2) * width]
         return width, max(fast, default=1)
+
+    def _vector_width(self) -> int:
+        idiom = opcode(ZERO_IDIOM)
+        if not self.features.issuperset(idiom.features):
+            return self.width
+        return max(1, round(1 / max(self.lab.alone(mixes.blockers(idiom)), 1 / self.width)))
+
+    def _has_divider(self) -> bool:
+        """True if divisions are slower than a single port would make them."""
+        division = opcode(DIVISION)
+        return self.features.issuperset(division.features) and self.lab.alone(mixes.blockers(division)) > 1.5
 
     def _as_unit(self, candidate: Candidate) -> Unit | None:
         strand = mixes.blockers(opcode(candidate.opcode))
@@ -113,12 +130,12 @@ class _Discovery:
         uops = self.lab.issued(strand, cycles, self.nop_length, self.width).uops
         return Unit(candidate, size) if whole(uops) <= 1 else None
 
-    def _confined(self, subject: Unit, blocker: Unit) -> int:
+    def _confined(self, subject: Unit, blocker: Unit) -> float:
         if (subject, blocker) not in self._readings:
             reading = self.lab.confined(
                 subject.strand, 1 / subject.size, 1, blocker.candidate.opcode, blocker.size, self.width
             )
-            self._readings[subject, blocker] = whole(reading.uops)
+            self._readings[subject, blocker] = reading
         return self._readings[subject, blocker]
 
     def _is_within(self, inner: Unit, outer: Unit) -> bool:
@@ -127,7 +144,7 @@ class _Discovery:
         if outer.size >= self.width:
             # Anything slows such a blocker, so only the domain can tell.
             return inner.domain == outer.domain
-        return self._confined(inner, outer) > 0
+        return whole(self._confined(inner, outer)) > 0
 
     def _same_ports(self, unit: Unit, other: Unit) -> bool:
         return unit.size == other.size and self._is_within(unit, other) and self._is_within(other, unit)
@@ -143,7 +160,8 @@ class _Discovery:
             return None
         if inner.size == 1:
             return 0
-        if self._interferes(inner, units) or self._interferes(outer, units):
+        # The mix would run slower than its ports allow, and so look like an overlap.
+        if self._spills(inner, units) or self._spills(outer, units):
             return None
         total = inner.size + outer.size
         rounds = 8
@@ -160,13 +178,12 @@ class _Discovery:
             self._is_within(unit, other) for other in units if other.domain == "vector"
         )
 
-    def _interferes(self, unit: Unit, units: list[Unit]) -> bool:
-        """True if it costs a wider set more than its one uop, as a late result can by taking a result bus."""
+    def _spills(self, unit: Unit, units: list[Unit]) -> bool:
         wider = [other for other in units if unit.size < other.size < self.width]
-        return any(self._is_within(unit, other) and self._confined(unit, other) > 1 for other in wider)
+        return any(self._is_within(unit, other) and self._confined(unit, other) > _SPILL for other in wider)
 
     def _closed_by_512(self, blockers: tuple[Blocker, ...]) -> Ports:
-        """The ports that lie in every vector set that shrinks beside a 512-bit instruction, and in no other."""
+        """The ports in every vector set that shrinks beside a 512-bit instruction, and in no other."""
         wide = opcode(WIDE_OPCODE)
         if not self.features.issuperset(wide.features):
             return 0

@@ -8,7 +8,7 @@ from exegesis.generate import mixes
 from exegesis.generate.mixes import Strand
 from exegesis.isa.table import opcode
 from exegesis.measure.estimate import Estimate
-from exegesis.ports.solver import UNDERSHOOT
+from exegesis.ports.solver import UNDERSHOOT, whole
 from exegesis.snippet import Snippet
 
 Timer = Callable[[Snippet], Estimate]
@@ -21,6 +21,7 @@ _FEWEST_CYCLES = 1.5
 _FRONT_END_ROOM = 0.92
 # NOPs must last this many times as long as the subject alone.
 _PADDING = 1.5
+_MOST_LOOPS = 3
 # Longer loops outgrow the uop cache of older CPUs.
 _LONGEST_LOOP = 512
 
@@ -58,19 +59,27 @@ class Lab:
 
     def confined(
         self, subject: Strand, cycles: float, uops: float, blocker: str, size: int, width: int
-    ) -> Reading:
+    ) -> float:
         """How many uops of a subject, which alone takes `cycles`, cannot avoid a blocker's `size` ports."""
         count = size * max(_FEWEST_CYCLES, _DOMINANCE * cycles)
         if size < width:
             count = max(count, uops * size / max(_FRONT_END_ROOM * width - size, 0.5))
-        return self._added(subject, mixes.blockers(opcode(blocker)), math.ceil(count), size, least=0)
+        blockers, readings = mixes.blockers(opcode(blocker)), []
+        # A scheduler can fall into step with one loop and lose a slot each time, so a find needs a second.
+        for multiple in range(1, _MOST_LOOPS + 1):
+            among = multiple * math.ceil(count) + (multiple > 1)
+            readings.append(self._added(subject, blockers, among, size, least=0).uops)
+            found = sorted(map(whole, readings))
+            if not found[0] or found[1:2] == found[:1]:
+                break
+        return min(readings)
 
     def issued(self, subject: Strand, cycles: float, nop_length: int, width: int) -> Reading:
         """How many of the front end's slots a subject takes, among enough NOPs to make that the limit."""
         groups = max(1, math.ceil(_PADDING * cycles))
         readings = []
         # How instructions fall into issue groups can waste slots, but never save any.
-        for extra in range(3):
+        for extra in range(_MOST_LOOPS):
             count = (groups + extra) * width - 1
             readings.append(self._added(subject, mixes.nops(nop_length), count, width, least=1))
             best = min(readings)
@@ -78,7 +87,14 @@ class Lab:
                 break
         return best
 
-    def _added(self, subject: Strand, others: Strand, count: int, rate: int, least: int) -> Reading:
+    def held(self, subject: Strand, cycles: float, blocker: str) -> float:
+        """The cycles that a subject adds to a stream of a slow instruction."""
+        blockers = mixes.blockers(opcode(blocker))
+        each = self.alone(blockers)
+        count = math.ceil(cycles / each)
+        return self._added(subject, blockers, count, 1 / each, least=0).uops * each
+
+    def _added(self, subject: Strand, others: Strand, count: int, rate: float, least: int) -> Reading:
         """Mix `count` others, which run `rate` to the cycle, with each copy. A copy adds `least` or more."""
         pieces = len(subject.pieces)
         if len(subject.snippet.instructions) == pieces:

@@ -7,24 +7,30 @@ from typing import Any, NamedTuple
 from exegesis.generate import mixes
 from exegesis.generate.mixes import Strand
 from exegesis.generate.parallel import Block
-from exegesis.generate.paths import outputs
+from exegesis.generate.paths import inputs, outputs
 from exegesis.isa.opcode import Opcode
 from exegesis.isa.registers import REGISTERS
 from exegesis.ports import solver
+from exegesis.ports.candidates import DIVISION
 from exegesis.ports.experiments import Lab, Reading, Timer
-from exegesis.ports.model import PortMap, Ports, is_within
+from exegesis.ports.model import PortMap, Ports, Usage, confined, is_within, port_cycles
 from exegesis.ports.solver import Counts, whole
 
 _ATTEMPTS = 2
 # Decoders make up to this many uops. The microcode sequencer makes more, and also wastes issue slots.
-_MOST_DECODED = 4
+MOST_DECODED = 4
 # Past this many cycles a copy, the blockers needed to outlast it do not fit in the core beside it.
 _SLOWEST = 24
 # A loop may read this share slow or fast, which counts against the copy under test.
 _SLOW_ERROR, _FAST_ERROR = 0.008, 0.002
 # The ports of microcode are reported only if they account for every reading to within this many cycles.
 _MICROCODE_MISFIT = 0.35
-_SAME_RATE = 1.1
+# No scheduler is perfect, so only a rate this far from what the ports allow is worth a note.
+_SAME_RATE = 1.3
+_SAME_TIME = 0.1
+# Instructions slower than this many cycles are taken to have a latency that can fill the core.
+_STALLING = 1.5
+_VECTOR_FILES = ("vector", "mask", "mmx", "x87")
 
 
 class Inference(NamedTuple):
@@ -37,7 +43,7 @@ class Inference(NamedTuple):
     # The cycles of one copy, with the instructions that it needs.
     cycles: float
     # None if the experiments do not decide it.
-    usage: Counts | None
+    usage: Usage | None
     notes: tuple[str, ...] = ()
     # Why it is not to be trusted.
     doubt: str = ""
@@ -78,27 +84,49 @@ def infer(timer: Timer, block: Block, port_map: PortMap, known: MutableMapping[A
             if not lab.doubt:
                 known[key] = each
         own = _less(total, each, len(others) / snippet.copies)
-    found = _conclude(opcode, own, cycles, port_map)
-    return found._replace(other_slots=total.slots.uops - own.slots.uops, doubt=lab.doubt)
+    found = _conclude(opcode, own, cycles, port_map)._replace(other_slots=total.slots.uops - own.slots.uops)
+    found = _with_divider(lab, subject, found, port_map)
+    if found.most <= MOST_DECODED and not _explains_rate(opcode, found, port_map):
+        found = _noted(found, f"the ports do not explain the block's {cycles:.2f} cycles a copy")
+    return found._replace(doubt=lab.doubt)
 
 
 def _gather(lab: Lab, subject: Strand, cycles: float, port_map: PortMap) -> _Evidence:
     slots = lab.issued(subject, cycles, port_map.nop_length, port_map.width)
-    stores = any(
-        instruction.opcode.may_store for piece in subject.pieces for instruction in piece.instructions
-    )
+    opcodes = {instruction.opcode for piece in subject.pieces for instruction in piece.instructions}
+    ruled_out = _ruled_out(opcodes, cycles, port_map)
     readings: dict[Ports, float] = {}
-    for ports, blocker, domain in port_map.blockers:
-        size = ports.bit_count()
+    for blocker in port_map.blockers:
+        ports, size = blocker.ports, blocker.ports.bit_count()
         if size >= port_map.width:
             continue
         # What is not confined to a set is not confined to a part of it.
-        excluded = any(is_within(ports, outer) and not whole(uops) for outer, uops in readings.items())
-        if excluded or (domain == "store" and not stores):
+        empty = [ruled_out, *(outer for outer, uops in readings.items() if not whole(uops))]
+        if not solver.capacity(ports, cycles) or any(is_within(ports, outer) for outer in empty):
             readings[ports] = 0
         else:
-            readings[ports] = lab.confined(subject, cycles, slots.uops, blocker, size, port_map.width).uops
+            readings[ports] = lab.confined(subject, cycles, slots.uops, blocker.opcode, size, port_map.width)
     return _Evidence(slots, readings)
+
+
+def _ruled_out(opcodes: set[Opcode], cycles: float, port_map: PortMap) -> Ports:
+    """The ports that need no experiment."""
+    ports = 0 if any(opcode.may_store for opcode in opcodes) else port_map.ports_of("store")
+    # Behind a slow vector operation, integer blockers run out of registers, which reads as uops of its own.
+    integer = port_map.ports_of("integer")
+    separate = port_map.ports_of("vector") and not integer & port_map.ports_of("vector")
+    if cycles > _STALLING and separate and all(map(_stays_in_vector_unit, opcodes)):
+        ports |= integer
+    return ports
+
+
+def _stays_in_vector_unit(opcode: Opcode) -> bool:
+    ends = [end for end in inputs(opcode) + outputs(opcode) if not end.is_address]
+    return uses_vector_unit(opcode) and all(end.file not in ("gpr", "flags") for end in ends)
+
+
+def uses_vector_unit(opcode: Opcode) -> bool:
+    return any(end.file in _VECTOR_FILES for end in inputs(opcode) + outputs(opcode))
 
 
 def _less(total: _Evidence, each: _Evidence, count: float) -> _Evidence:
@@ -112,39 +140,76 @@ def _less(total: _Evidence, each: _Evidence, count: float) -> _Evidence:
 def _bounds(slots: Reading) -> tuple[int, int]:
     most = max(1, whole(slots.uops + _FAST_ERROR * slots.among))
     fewest = max(1, whole(slots.uops - _SLOW_ERROR * slots.among))
-    return fewest if most <= _MOST_DECODED else 1, most
+    return fewest if most <= MOST_DECODED else 1, most
 
 
 def _conclude(opcode: Opcode, evidence: _Evidence, cycles: float, port_map: PortMap) -> Inference:
     fewest, most = _bounds(evidence.slots)
-    usage = solver.solve(evidence.confined, cycles, most)
+    spilling = [blocker.ports for blocker in port_map.blockers if blocker.spills]
+    readings = solver.without_spill(evidence.confined, spilling)
+    usage = solver.solve(readings, cycles, most)
     found = Inference(fewest, most, evidence.slots.uops, 0, cycles, usage)
-    if most > _MOST_DECODED:
-        fits = usage and solver.unexplained(usage, evidence.confined) <= _MICROCODE_MISFIT
+    if most > MOST_DECODED:
+        fits = usage and solver.unexplained(usage, readings) <= _MICROCODE_MISFIT
         note = "microcode, or something else that stalls the front end, takes more issue slots than uops"
         return found._replace(usage=usage if fits else None, notes=(note,))
 
     notes = ["the count lies between whole numbers"] if fewest < most else []
-    for ports, _, domain in port_map.blockers:
-        if ports not in evidence.confined and domain == "integer":
-            if count := _unseen_uops(opcode, usage, fewest, port_map):
-                usage[ports] = count
-                notes.append(f"a uop on {port_map.name(ports)} takes the same time as one that needs no port")
-    if cycles > _SAME_RATE * port_map.cycles(usage, most):
-        notes.append(f"the ports do not explain its {cycles:.2f} cycles a copy")
+    for ports in _borrowed(opcode, usage, most, port_map):
+        del usage[ports]
+        notes.append(f"can delay uops on {port_map.name(ports)}, though it has none to run there")
+    unseen = [
+        each.ports for each in port_map.blockers if each.domain == "integer" and each.ports not in readings
+    ]
+    if unseen and (count := _unseen_uops(opcode, usage, fewest, port_map)):
+        usage[unseen[0]] = count
+        notes.append(f"a uop on {port_map.name(unseen[0])} takes the same time as one that needs no port")
     return found._replace(notes=tuple(notes))
+
+
+def _with_divider(lab: Lab, subject: Strand, found: Inference, port_map: PortMap) -> Inference:
+    """Where the ports are not the limit, see whether the time adds in full to that of divisions."""
+    opcode = subject.snippet.instructions[0].opcode
+    if not port_map.divider or not found.usage or found.cycles <= _STALLING or not uses_vector_unit(opcode):
+        return found
+    if found.cycles <= (1 + _SAME_TIME) * port_cycles(found.usage):
+        return found
+    # It may add more than its own time, as operations of unequal length leave gaps.
+    if lab.held(subject, found.cycles, DIVISION) < (1 - _SAME_TIME) * found.cycles:
+        return found
+    # Two dividers that take turns make halves of a cycle.
+    return found._replace(usage={**found.usage, port_map.divider: round(2 * found.cycles) / 2})
+
+
+def _explains_rate(opcode: Opcode, found: Inference, port_map: PortMap) -> bool:
+    implied = port_map.cycles(found.usage or {}, found.most + found.other_slots, uses_vector_unit(opcode))
+    return found.cycles <= _SAME_RATE * implied
+
+
+def _noted(found: Inference, note: str) -> Inference:
+    return found._replace(notes=(*found.notes, note))
+
+
+def _borrowed(opcode: Opcode, usage: Counts, uops: int, port_map: PortMap) -> list[Ports]:
+    """The sets of the vector unit's way out that an instruction slows although all its uops are elsewhere.
+
+    On Zen, a third source is read through them whenever it does not come from the bypass network.
+    """
+    pipes = port_map.ports_of("vector")
+    ways_out = port_map.ports_of("transfer") & ~pipes
+    if opcode.may_store or not _stays_in_vector_unit(opcode) or confined(usage, pipes) < uops:
+        return []
+    return [ports for ports in usage if ports & ways_out]
 
 
 def _unseen_uops(opcode: Opcode, usage: Counts, uops: int, port_map: PortMap) -> int:
     """The uops left for integer ports that are as many as the front end is wide, and so cannot be blocked."""
-    memory = sum(blocker.ports for blocker in port_map.blockers if blocker.domain == "store")
-    for blocker in port_map.blockers:
-        memory |= blocker.ports if blocker.domain == "load" else 0
-    executed = sum(count for ports, count in usage.items() if not ports & memory)
+    if not any(end.file in ("gpr", "flags") for end in outputs(opcode)):
+        return 0
+    executed = sum(count for ports, count in usage.items() if not ports & port_map.ports_of("load", "store"))
     # A store is a uop of its own. A load shares one with the operation that uses it, if there is any.
     only_loads = opcode.may_load and not executed and not opcode.flags_written
-    has_result = any(end.file != "vector" for end in outputs(opcode)) or bool(executed)
-    return max(0, uops - executed - opcode.may_store - only_loads) if has_result else 0
+    return max(0, uops - executed - opcode.may_store - only_loads)
 
 
 def _is_512_bits(block: Block) -> bool:

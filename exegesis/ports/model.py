@@ -11,6 +11,8 @@ and with a perfect scheduler, by the max-flow min-cut theorem, independent copie
 """
 
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 # A set of ports, one bit for each.
@@ -25,6 +27,8 @@ class Blocker(NamedTuple):
     ports: Ports
     opcode: str
     domain: str
+    # True if it costs a wider set more than its one uop, as a late result can by taking a result bus.
+    spills: bool = False
 
 
 class PortMap(NamedTuple):
@@ -33,12 +37,16 @@ class PortMap(NamedTuple):
     # The uops that the front end issues in a cycle, and the length of a NOP that reaches that rate.
     width: int
     nop_length: int
+    # How many of them may be vector uops.
+    vector_width: int
     # The widest sets first.
     blockers: tuple[Blocker, ...]
     # Each port's prefix and number, as in ('FP', '0').
     labels: tuple[tuple[str, str], ...]
     # The ports that take no vector uops while 512-bit ones are in flight.
     closed_by_512: Ports = 0
+    # The vector divider, which is no port but limits its instructions as one would. 0 if none showed.
+    divider: Ports = 0
     # False if a neighbour spoilt some of the experiments.
     trusted: bool = True
 
@@ -59,9 +67,12 @@ class PortMap(NamedTuple):
             usage[self._ports_named(name)] = float(count)
         return usage
 
-    def cycles(self, usage: Usage, uops: float) -> float:
+    def cycles(self, usage: Usage, uops: float, vector_instructions: float = 0) -> float:
         """The inverse throughput that the ports and the front end allow."""
-        return max(port_cycles(usage), uops / self.width)
+        return max(port_cycles(usage), uops / self.width, vector_instructions / self.vector_width)
+
+    def ports_of(self, *domains: str) -> Ports:
+        return reduce(or_, (blocker.ports for blocker in self.blockers if blocker.domain in domains), 0)
 
     def beside_512_bits(self) -> "PortMap":
         """The core as it is while 512-bit instructions run."""

@@ -12,6 +12,7 @@ from exegesis.ports.model import Blocker, PortMap, Ports, Usage, clusters, membe
 from exegesis.run.events import UOP_EVENTS
 
 Label = tuple[str, str]
+DIVIDER_LABEL = ("DIV", "")
 
 
 class Convention(NamedTuple):
@@ -60,7 +61,7 @@ _COUNTED_PORTS: dict[str, tuple[Label, ...]] = {
 def label_ports(
     cpu_name: str, blockers: Sequence[Blocker], ports_of: Mapping[str, Ports]
 ) -> tuple[Label, ...]:
-    """Each port's label. `blockers` are widest first, and `ports_of` has every candidate that was accepted."""
+    """Each port's label. `blockers` are widest first, and `ports_of` has every accepted candidate."""
     sets = [blocker.ports for blocker in blockers]
     labels: dict[int, Label] = {}
     for convention in _CONVENTIONS.get(cpu_name, ()):

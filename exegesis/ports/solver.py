@@ -18,7 +18,7 @@ port 1, even if that has no blocker. Clusters share no port, so each is solved a
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from exegesis.ports.model import Ports, clusters, confined, is_within, port_cycles
@@ -38,6 +38,11 @@ def whole(reading: float) -> int:
     return max(0, math.floor(reading + UNDERSHOOT))
 
 
+def capacity(ports: Ports, cycles: float) -> int:
+    """The most uops that a set can take from an instruction of this inverse throughput."""
+    return math.floor(_RATE_MARGIN * cycles * ports.bit_count())
+
+
 def solve(readings: Mapping[Ports, float], cycles: float, uops: int) -> Counts:
     usage: Counts = {}
     for cluster in clusters(readings):
@@ -46,6 +51,19 @@ def solve(readings: Mapping[Ports, float], cycles: float, uops: int) -> Counts:
         tried = zip(range(_MOST_TRIED), _usages({}, possible, own, cycles, uops), strict=False)
         usage |= min((found for _, found in tried), key=lambda found: _badness(found, own))
     return usage
+
+
+def without_spill(readings: Mapping[Ports, float], spilling: Iterable[Ports]) -> dict[Ports, float]:
+    """Allow each uop on a spilling set to have added up to one to the other readings of its cluster."""
+    corrected = dict(readings)
+    for ports in sorted(spilling, key=int.bit_count):
+        count = whole(corrected[ports])
+        [cluster] = [cluster for cluster in clusters(readings) if cluster & ports]
+        for other, reading in corrected.items():
+            if other & cluster and not is_within(other, ports):
+                certain = count if is_within(ports, other) else 0
+                corrected[other] = min(reading, max(certain, reading - count))
+    return corrected
 
 
 def unexplained(usage: Counts, readings: Mapping[Ports, float]) -> float:
@@ -89,7 +107,7 @@ def _usages(
         yield usage
         return
     ports, *wider = remaining
-    most = min(_room(usage, ports, readings), math.floor(_RATE_MARGIN * cycles * ports.bit_count()))
+    most = min(_room(usage, ports, readings), capacity(ports, cycles))
     while most > 0 and port_cycles(usage | {ports: most}) > _RATE_MARGIN * cycles:
         most -= 1
     # Leaving part of a set's own reading unexplained never helps, but an intersection has no reading.

@@ -1,0 +1,181 @@
+"""Checks inferred ports against timings that the inference never saw. docs/uops.md quotes the figures.
+
+python benchmarks/ports.py run DIRECTORY          time the sweeps and single opcodes, then check
+python benchmarks/ports.py check DIRECTORY        check the sweeps that are already there
+"""
+
+import argparse
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from exegesis.generate import mixes, parallel
+from exegesis.generate.draft import Target, Unbuildable
+from exegesis.generate.paths import file_of
+from exegesis.isa.registers import REGISTERS
+from exegesis.isa.table import opcode
+from exegesis.measure.bench import Bench
+from exegesis.measure.uops import port_map_of
+from exegesis.ports.inference import MOST_DECODED, uses_vector_unit
+from exegesis.results.reader import read_records
+from exegesis.run import host
+
+SWEEPS = {"throughput.yaml": "inverse_throughput", "uops.yaml": "uops", "uops-again.yaml": "uops"}
+TOLERANCE = 0.10
+MIXES = 500
+COPIES = 48
+SEED = 1
+
+
+def seconds(*arguments, cache=None):
+    environment = os.environ | ({"XDG_CACHE_HOME": cache} if cache else {})
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "exegesis", "-clock=tsc", *arguments]
+    subprocess.run(command, env=environment, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def time_runs(directory):
+    with tempfile.TemporaryDirectory() as cache:
+        first, *later = (seconds("-mode=uops", "-opcode-name=VMULPSYrr", cache=cache) for _ in range(6))
+    print(f"one opcode: {first:.2f} s the first time, then {statistics.median(later):.2f} s")
+    directory.mkdir(parents=True, exist_ok=True)
+    for name, mode in SWEEPS.items():
+        took = seconds(f"-mode={mode}", "-opcode-index=-1", f"-benchmarks-file={directory / name}")
+        print(f"{name}: {took:.0f} s")
+
+
+def load(path):
+    return {record.opcode_name: record for record in read_records(path) if not record.error}
+
+
+def report(title, hits):
+    print(f"{title}: {sum(hits):,} of {len(hits):,} ({sum(hits) / len(hits):.1%})")
+
+
+def is_close(predicted, measured):
+    return abs(predicted - measured) <= TOLERANCE * measured
+
+
+def predict(records, port_map):
+    """The cycles of one of each."""
+    usage = Counter()
+    for record in records:
+        usage.update(port_map.parse(record.details.get("ports", "")))
+    vector = sum(uses_vector_unit(opcode(record.opcode_name)) for record in records)
+    return port_map.cycles(usage, sum(record.value for record in records), vector)
+
+
+def is_plain_register_form(record):
+    form = opcode(record.opcode_name)
+    touches_memory = form.may_load or form.may_store or "prefetch" in form.traits
+    return not touches_memory and record.value <= MOST_DECODED
+
+
+def can_be_mixed(record):
+    """Fixed registers, the x87 stack and branches would tie the three together, or need helpers."""
+    form = opcode(record.opcode_name)
+    alone = all(line.split()[0] == form.name for line in record.instructions)
+    fixed = form.implicit_reads or form.implicit_writes or form.traits & {"x87", "branch"}
+    return alone and not fixed and "ports" in record.details
+
+
+def share_out(forms):
+    """For each form, the registers of the others. Forms that can name the upper vector registers get them."""
+    own = [set() for _ in forms]
+    files = [
+        {file_of(form, at) for at, operand in enumerate(form.operands) if operand.reg_class} for form in forms
+    ]
+    roots = {REGISTERS[register.root] for register in REGISTERS.values()}
+    for root in sorted(roots, key=lambda root: (-root.number, root.name)):
+        if root.name in ("RSP", "R15", "K0") or (root.file == "gpr" and root.number >= 16):
+            continue
+        users = [
+            at
+            for at, form in enumerate(forms)
+            if root.file in files[at] and (root.number < 16 or form.encoding.space == "evex")
+        ]
+        if users:
+            fewest = min(users, key=lambda at: sum(REGISTERS[name].file == root.file for name in own[at]))
+            own[fewest].add(root.name)
+    return [frozenset(set().union(*own) - registers) for registers in own]
+
+
+def mix_of(records, features):
+    forms = [opcode(record.opcode_name) for record in records]
+    blocks = [
+        parallel.block(form, Target(features, reserved=reserved))
+        for form, reserved in zip(forms, share_out(forms), strict=True)
+    ]
+    return mixes.interleave([(mixes.strand(block.snippet), COPIES) for block in blocks])
+
+
+def mixes_sse_with_avx(records):
+    """That costs a transition on Intel, which has nothing to do with ports."""
+    forms = [opcode(record.opcode_name) for record in records]
+    spaces = {form.encoding.space == "legacy" for form in forms if uses_vector_unit(form)}
+    return len(spaces) > 1
+
+
+def time_mixes(bench, records, port_map):
+    """Yield the names, predicted cycles and measured cycles of random mixes."""
+    chooser = random.Random(SEED)
+    while True:
+        three = chooser.sample(records, 3)
+        if mixes_sse_with_avx(three):
+            continue
+        try:
+            snippet = mix_of(three, bench.features)
+        except Unbuildable:
+            continue
+        for _ in range(10):
+            if (estimate := bench.time(snippet)).trusted:
+                break
+        yield [record.opcode_name for record in three], predict(three, port_map), estimate.cycles / COPIES
+
+
+def check(directory, verbose):
+    throughput, uops, again = (load(directory / name) for name in SWEEPS)
+    os.sched_setaffinity(0, {host.physical_cores()[-1]})
+    bench = Bench("tsc")
+    port_map = port_map_of(bench)
+    print("sets:", " ".join(port_map.name(blocker.ports) for blocker in port_map.blockers))
+    print("labels:", dict(Counter(record.quality for record in uops.values())))
+    report("opcodes with a throughput that have a uop count", [name in uops for name in throughput])
+
+    plain = [record for name, record in uops.items() if name in throughput and is_plain_register_form(record)]
+    hits = [is_close(predict([record], port_map), throughput[record.opcode_name].value) for record in plain]
+    report("register forms whose implied throughput is within 10%", hits)
+
+    timed = time_mixes(bench, list(filter(can_be_mixed, plain)), port_map)
+    results = [next(timed) for _ in range(MIXES)]
+    report("mixes predicted within 10%", [is_close(*cycles) for _, *cycles in results])
+    for names, predicted, measured in results:
+        if verbose and not is_close(predicted, measured):
+            terms = [f"{name} {uops[name].details['ports']}" for name in names]
+            print(f"  {predicted:.2f} against {measured:.2f}:", ", ".join(terms))
+
+    pairs = [(record, again[name]) for name, record in uops.items() if name in again]
+    report("same ports in two runs", [a.details.get("ports") == b.details.get("ports") for a, b in pairs])
+    report("same count in two runs", [a.value == b.value for a, b in pairs])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("action", choices=("run", "check"))
+    parser.add_argument("directory", type=Path)
+    parser.add_argument("--verbose", action="store_true", help="list the mixes that were mispredicted")
+    options = parser.parse_args()
+    if options.action == "run":
+        time_runs(options.directory)
+    check(options.directory, options.verbose)
+
+
+if __name__ == "__main__":
+    main()

@@ -12,16 +12,19 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from exegesis.measure.readings import JITTER, Reading, Windows
+from exegesis.measure.readings import JITTER, Reading
+from exegesis.measure.windows import FIXED_COST, Pooled, pool_fastest, pool_quiet
 
 FEWEST_READINGS = 4
-_FEWEST_WINDOWS, _ENOUGH_WINDOWS = 4, 12
+_ENOUGH_WINDOWS = 12
 # No interval is narrower than this share either side: the reference and code placement are no better.
 _SYSTEMATIC_ERROR = 0.01
 # Figures within these shares of each other have settled, or can at least be trusted.
 _SETTLED, _TRUSTED = 0.015, 0.06
-# Set-up and pipeline fill are at most this share of an ordinary window.
-_FIXED_COST = 0.15
+# Code with under this many cycles an instruction is exposed to a neighbour.
+_EXPOSED_CYCLES = 1.5
+# A neighbour that never pauses can take this share, unseen, from code this dense.
+_STEADY_LOSS, _DENSE_CYCLES = 0.17, 0.45
 # Code that issues this share of what the probe does is limited by the front end.
 _FRONT_END_SHARE = 0.85
 # A neighbour adds at most this share to a chain. Samples further below its centre are another regime.
@@ -42,6 +45,8 @@ class Estimate(NamedTuple):
     doubt: str = ""
     # The core was quiet, but the code varies by itself or takes long to reach its steady state.
     needs_longer_windows: bool = False
+    # The code is exposed to a neighbour, and was not seen running without one.
+    never_alone: bool = False
 
 
 class Floor(NamedTuple):
@@ -59,7 +64,9 @@ def estimate(readings: Sequence[Reading], instructions: int, floor: Floor, is_ch
     usable = steady if len(steady) >= fewest else readings
     calm = [reading for reading in usable if reading.calm]
     result, undisturbed = (
-        (_from_calm(calm, is_chain), True) if len(calm) >= fewest else _from_disturbed(usable, is_chain)
+        (_from_calm(calm, is_chain), True)
+        if len(calm) >= fewest
+        else _from_disturbed(usable, instructions, is_chain)
     )
 
     probe = min(floor.cycles, *(reading.probe for reading in usable)) if undisturbed else _best_probe(usable)
@@ -68,19 +75,19 @@ def estimate(readings: Sequence[Reading], instructions: int, floor: Floor, is_ch
             return result._replace(limited_by="front end")
         # It ran as fast as the neighbour let anything run, so it may be faster alone.
         least = instructions * floor.cycles if floor.confirmed else result.low / 2
-        doubt = "another thread took part of the front end"
-        return Estimate(result.cycles, min(least, result.low), result.high, False, False, "neighbour", doubt)
+        return _busy(result._replace(low=min(least, result.low)), "another thread took part of the front end")
     if not result.trusted and usable is not steady:
         return result._replace(doubt="the core's clock kept changing, or other tasks interrupted")
-    return result
+    if undisturbed or result.cycles >= _EXPOSED_CYCLES * instructions:
+        return result
+    loss = _STEADY_LOSS if result.cycles < _DENSE_CYCLES * instructions else 0
+    return result._replace(low=min(result.low, (1 - loss) * result.cycles), never_alone=True)
 
 
 def _from_calm(readings: list[Reading], is_chain: bool) -> Estimate:
     values = sorted(reading.cycles for reading in readings)
     result = _middle(values, "its readings disagree, even on a quiet core")
-    unconfirmed = (
-        abs(min(reading.gross for reading in readings) - result.cycles) > _FIXED_COST * result.cycles
-    )
+    unconfirmed = abs(min(reading.gross for reading in readings) - result.cycles) > FIXED_COST * result.cycles
     if unconfirmed:
         return result._replace(needs_longer_windows=True)
     if result.settled and is_chain and abs(result.cycles - round(result.cycles)) > 2 * JITTER * result.cycles:
@@ -100,77 +107,51 @@ def _from_calm(readings: list[Reading], is_chain: bool) -> Estimate:
     return result._replace(needs_longer_windows=not result.settled)
 
 
-def _from_disturbed(readings: Sequence[Reading], is_chain: bool) -> tuple[Estimate, bool]:
+def _from_disturbed(readings: Sequence[Reading], instructions: int, is_chain: bool) -> tuple[Estimate, bool]:
     """The estimate, and whether it comes from undisturbed windows."""
     best = _middle([reading.cycles for reading in readings], _BUSY)
     typical = _middle([reading.typical for reading in readings], _BUSY)
     slowdown = typical.cycles / best.cycles - 1 if best.cycles else math.inf
-    quiet = _from_windows(readings, [reading.quiet for reading in readings], anchor=0.25)
-    if best.settled and slowdown < (_TRUSTED / 2 if is_chain else _SETTLED) and not (quiet and quiet.settled):
-        # A slowdown of under a clock step cannot be seen, so the interval allows for one.
-        unseen = readings[0].step / (readings[0].repetitions[1] - readings[0].repetitions[0]) / 2
-        return best._replace(low=max(0.0, best.low * (1 - max(0, slowdown)) - unseen)), False
-    fastest = _from_windows(readings, [reading.fastest for reading in readings], anchor=0)
+    quiet, fastest = pool_quiet(readings), pool_fastest(readings)
+    from_quiet = quiet and _from_pooled(quiet)
+    unaffected = best.settled and slowdown < (_TRUSTED / 2 if is_chain else _SETTLED)
     # If other windows beat the quiet ones, the probe has yet to see the core alone.
-    if quiet and (is_chain or not fastest or fastest.cycles >= quiet.low):
-        return quiet, True
+    if (
+        from_quiet
+        and (from_quiet.settled or not unaffected)
+        and (is_chain or not fastest or fastest.cycles >= from_quiet.low)
+    ):
+        return from_quiet, True
+    if unaffected:
+        cycles = best.cycles
+        if fastest and cycles < _EXPOSED_CYCLES * instructions:
+            # Every one-cycle instruction loses a little to a neighbour, too little to see in a batch.
+            cycles = min(cycles, max(fastest.long_only, cycles * (1 - _TRUSTED / 2)))
+        unseen = readings[0].step / (readings[0].repetitions[1] - readings[0].repetitions[0]) / 2
+        low = max(0.0, best.low * (1 - max(0, slowdown)) - unseen)
+        return Estimate(cycles, min(low, cycles), best.high + unseen / 2), False
     if is_chain and slowdown > _CHAIN_SENSITIVITY and typical.settled:
         # Some chains speed up while a neighbour starves the scheduler. The sustained figure is the answer.
-        return typical._replace(low=typical.low * (1 - _TRUSTED / 2), settled=False), False
+        return typical._replace(low=typical.low * (1 - _TRUSTED), settled=False), False
     if not fastest or (is_chain and slowdown > _CHAIN_SENSITIVITY):
-        return Estimate(
-            best.cycles, best.low * (1 - _TRUSTED), typical.high, False, False, "neighbour", _BUSY
-        ), False
+        return _busy(best._replace(low=best.low * (1 - _TRUSTED), high=typical.high)), False
     # The more the typical window lost, the more the fastest may have lost too.
     margin = max(0.0, typical.cycles - fastest.cycles) / 4
-    trusted = fastest.trusted and margin < 2 * _TRUSTED * fastest.cycles
-    low = max(0.0, fastest.low - margin)
-    return Estimate(
-        fastest.cycles, low, fastest.high, False, trusted, *(("", "") if trusted else ("neighbour", _BUSY))
-    ), False
+    result = _from_pooled(fastest)
+    result = result._replace(low=max(0.0, result.low - margin), settled=False)
+    return result if margin < 2 * _TRUSTED * result.cycles else _busy(result), False
 
 
-def _from_windows(readings: Sequence[Reading], windows: list[Windows], anchor: float) -> Estimate | None:
-    """From the cluster of short and of long windows that starts at the quantile `anchor`."""
-    clusters = []
-    for side in (0, 1):
-        rates = sorted(
-            (cycles / reading.repetitions[side], cycles, reading.repetitions[side], reading.step)
-            for reading, pair in zip(readings, windows, strict=True)
-            for cycles in pair[side]
-        )
-        if len(rates) < _FEWEST_WINDOWS:
-            return None
-        start = rates[max(1, int(anchor * len(rates)))][0] * (1 + JITTER)
-        members = [(cycles, count) for _, cycles, count, step in rates if cycles <= start * count + step]
-        clusters.append(
-            (*(sum(column) / len(members) for column in zip(*members, strict=True)), len(members))
-        )
-    (short, few, short_count), (long, many, long_count) = clusters
-    difference = (long - short) / (many - few)
-    # Short windows escape a neighbour more often. Whole, they err high only by their small fixed cost.
-    cycles = (
-        min(difference, long / many, short / few)
-        if difference > (1 - _FIXED_COST) * short / few
-        else long / many
-    )
-    # A clock step spreads a sample by about 0.4 of itself; two standard errors make the interval.
-    count = min(short_count, long_count)
-    reach = (
-        _SYSTEMATIC_ERROR * cycles
-        + 0.8 * readings[0].step / math.sqrt(count) / (many - few)
-        + abs(difference - cycles) / 2
-    )
-    trusted = 0 < reach <= _TRUSTED * cycles
-    settled = count >= _ENOUGH_WINDOWS and reach <= 2 * _SETTLED * cycles
-    return Estimate(
-        max(0.0, cycles),
-        max(0.0, cycles - reach),
-        cycles + reach,
-        settled,
-        trusted,
-        *(("", "") if trusted else ("neighbour", _BUSY)),
-    )
+def _from_pooled(pooled: Pooled) -> Estimate:
+    cycles = pooled.cycles
+    reach = _SYSTEMATIC_ERROR * cycles + pooled.error
+    settled = pooled.size >= _ENOUGH_WINDOWS and reach <= 2 * _SETTLED * cycles
+    result = Estimate(cycles, max(0.0, cycles - reach), cycles + reach, settled)
+    return result if 0 < reach <= _TRUSTED * cycles else _busy(result)
+
+
+def _busy(result: Estimate, doubt: str = _BUSY) -> Estimate:
+    return result._replace(settled=False, trusted=False, limited_by="neighbour", doubt=doubt)
 
 
 def _middle(values: list[float], doubt: str) -> Estimate:

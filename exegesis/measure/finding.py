@@ -15,6 +15,7 @@ from exegesis.snippet import Snippet
 
 INFO_VERSION = 1
 _DECIMALS = 4
+_CONFIRMED = 0.1
 
 
 class Finding(NamedTuple):
@@ -41,6 +42,16 @@ def time_snippet(bench: Bench, snippet: Snippet, repetition: Repetition, is_chai
     if repetition == Repetition():
         return Timing(bench.time(snippet, is_chain=is_chain))
     result, readings = time_as_prescribed(bench, snippet, repetition)
+    # Prescribed runs cannot tell a neighbour, or code too long for the caches, from the snippet's own cost.
+    adaptive = bench.time(snippet, is_chain=is_chain)
+    if result.trusted and abs(result.cycles - adaptive.cycles) > _CONFIRMED * adaptive.cycles:
+        doubt = f"a short loop takes {adaptive.cycles:.3g} cycles for each repetition"
+        result = result._replace(
+            low=min(result.low, adaptive.low),
+            high=max(result.high, adaptive.high),
+            trusted=False,
+            doubt=doubt,
+        )
     return Timing(result, tuple(readings) if repetition.aggregation == "min-variance" else ())
 
 

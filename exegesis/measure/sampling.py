@@ -16,6 +16,9 @@ _BATCHES, _LONG_BATCHES, _SPARE_BATCHES = 28, 8, 10
 _LONGER_WINDOWS = 16
 # Shorter windows fit into more of a neighbour's pauses.
 _SHORTER_WINDOWS = 0.45
+# The batches after which a core's habits count as known, and over which they are averaged.
+_ACQUAINTED, _REMEMBERED = 500, 20_000
+_OFTEN_CALM = 0.25
 
 
 class Loop(NamedTuple):
@@ -29,13 +32,21 @@ class Loop(NamedTuple):
 
 
 class FloorTracker:
-    """Learns how fast the probe runs when it has the core to itself."""
+    """Learns how fast the probe runs when it has the core to itself, and how often it does."""
 
     def __init__(self, floor: Floor) -> None:
         self.floor = floor
         self._recent: deque[float] = deque(maxlen=256)
+        self._batches = 0
+        self._calm_share = 0.0
+
+    def is_worth_waiting(self, effort: int) -> bool:
+        """Whether a later try is likely to find the core calm. Until that is known, one more is made."""
+        return self._calm_share > _OFTEN_CALM if self._batches > _ACQUAINTED else effort == 1
 
     def observe(self, reading: Reading) -> None:
+        self._batches += 1
+        self._calm_share += (reading.calm - self._calm_share) / min(self._batches, _REMEMBERED)
         if not reading.steady:
             return
         self._recent.append(reading.probe)
@@ -83,5 +94,7 @@ def settle(sample: Sampler, loop: Loop, window: float, tracker: FloorTracker, ef
     result = run(window, _BATCHES * effort or 1)
     if result and result.needs_longer_windows and effort:
         longer = _LONGER_WINDOWS * effort * max(window, min(loop.cycles, _LONGER_WINDOWS * window))
-        return run(longer, _LONG_BATCHES)
+        result = run(longer, _LONG_BATCHES)
+    if result and result.never_alone and effort and tracker.is_worth_waiting(effort):
+        return result._replace(trusted=False, limited_by="neighbour", doubt="it never had the core to itself")
     return result

@@ -66,7 +66,12 @@ class Core:
         self.now = start + cycles * self.ticks_per_cycle
         return int(self.now // STEP - start // STEP) * STEP
 
-    def measure(self, code, effort=1):
+    def measure(self, code):
+        """As a sweep does: once more, with more effort, if the first result is not trusted."""
+        first = self.attempt(code, 1)
+        return first if first.trusted else self.attempt(code, 2)
+
+    def attempt(self, code, effort):
         repetitions = 32 if code.is_chain else 256
 
         def sample(iterations, rounds):

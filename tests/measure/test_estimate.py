@@ -77,13 +77,33 @@ def test_a_clock_that_stands_still_gives_no_reading():
 RECORDED = json.loads(gzip.decompress((Path(__file__).parent / "zen5_samples.json.gz").read_bytes()))
 
 
-@pytest.mark.parametrize("case", RECORDED["cases"], ids=lambda case: case["name"])
-def test_samples_recorded_on_zen_5(case):
+def estimate_of(case):
     scale = Scale(*RECORDED["scale"])
     readings = [read_batch(samples, repetitions, scale, NOP) for repetitions, samples in case["batches"]]
-    result = estimate(readings, case["instructions"], KNOWN_FLOOR, case["is_chain"])
+    return estimate(readings, case["instructions"], KNOWN_FLOOR, case["is_chain"])
+
+
+@pytest.mark.parametrize("case", RECORDED["cases"], ids=lambda case: case["name"])
+def test_samples_recorded_on_zen_5(case):
+    result = estimate_of(case)
     assert result.trusted
     assert result.cycles / case["copies"] == pytest.approx(case["documented_cycles"], rel=0.02)
+
+
+@pytest.mark.parametrize("case", RECORDED["never_alone"], ids=lambda case: case["name"])
+def test_beside_a_neighbour_that_never_pauses_the_interval_holds_the_truth(case):
+    result = estimate_of(case)
+    assert result.never_alone
+    assert result.low <= case["documented_cycles"] * case["copies"] <= result.high
+
+
+def test_a_core_that_is_usually_calm_is_waited_for_and_one_that_never_is_is_not():
+    for quiet_share, trusted in ((1, False), (1e-9, True)):
+        core = Core(seed=7, quiet_share=quiet_share, floor=KNOWN_FLOOR)
+        while core.batches < 600:
+            core.attempt(CHAIN, effort=1)
+        core.quiet_share, core.remaining = 1e-9, 0
+        assert core.attempt(CHAIN, effort=2).trusted == trusted
 
 
 def test_of_two_regimes_the_faster_is_reported_and_the_interval_reaches_the_other():

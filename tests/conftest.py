@@ -11,10 +11,17 @@ def can_measure():
     return sys.platform == "linux" and platform.machine() == "x86_64"
 
 
+def has_counters():
+    from exegesis.run import perf
+
+    return can_measure() and not perf.why_unavailable(perf.CYCLES)
+
+
 NEEDS = {
     "llvm": ("needs Debian's llvm-22", lambda: shutil.which("llvm-exegesis-22") is not None),
     "x86": ("needs Linux on x86-64", can_measure),
     "gcc": ("needs gcc and g++ for x86-64 Linux", lambda: can_measure() and shutil.which("g++") is not None),
+    "pmu": ("needs hardware counters", has_counters),
     "chromium": ("needs chromium", lambda: shutil.which("chromium") is not None),
 }
 

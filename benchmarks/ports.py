@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from itertools import combinations
 from pathlib import Path
 
 from exegesis.generate import mixes, parallel
@@ -23,6 +24,7 @@ from exegesis.isa.table import opcode
 from exegesis.measure.bench import Bench
 from exegesis.measure.uops import port_map_of
 from exegesis.ports.inference import MOST_DECODED, uses_vector_unit
+from exegesis.ports.model import clusters, confined
 from exegesis.results.reader import read_records
 from exegesis.run import host
 
@@ -59,17 +61,52 @@ def report(title, hits):
     print(f"{title}: {sum(hits):,} of {len(hits):,} ({sum(hits) / len(hits):.1%})")
 
 
-def is_close(predicted, measured):
-    return abs(predicted - measured) <= TOLERANCE * measured
+def is_close(predicted, measured, tolerance=TOLERANCE):
+    return abs(predicted - measured) <= tolerance * measured
+
+
+def usage_of(records, port_map):
+    usage = Counter()
+    for record in records:
+        usage.update(port_map.parse(record.details.get("ports", "none")))
+    return usage
 
 
 def predict(records, port_map):
-    """The cycles of one of each."""
-    usage = Counter()
-    for record in records:
-        usage.update(port_map.parse(record.details.get("ports", "")))
+    """The cycles of one of each, with a perfect scheduler."""
+    usage = usage_of(records, port_map)
     vector = sum(uses_vector_unit(opcode(record.opcode_name)) for record in records)
     return port_map.cycles(usage, sum(record.value for record in records), vector)
+
+
+def contended_cycles(usage, exponent):
+    """Like `port_cycles`, but limits that are nearly tight at once add up, as a p-norm."""
+    unions = set(usage)
+    for _ in usage:
+        unions |= {union | ports for union in unions for ports in usage if union & ports}
+    limits = {union: confined(usage, union) / union.bit_count() for union in unions}
+    sums = [sum(limits[union] ** exponent for union in unions if union & each) for each in clusters(usage)]
+    return max(sums, default=0) ** (1 / exponent)
+
+
+def contention_exponent(bench, port_map):
+    """The exponent that best fits the pairs of blockers whose sets overlap. No random mix has a say in it."""
+    observed = []
+    for pair in combinations(port_map.blockers, 2):
+        if pair[0].ports & pair[1].ports not in (0, pair[0].ports, pair[1].ports):
+            mix = mixes.interleave([(mixes.blockers(opcode(each.opcode)), COPIES) for each in pair])
+            observed.append(({each.ports: 1 for each in pair}, trusted_cycles(bench, mix) / COPIES))
+    return min(
+        range(64, 1, -1),
+        key=lambda exponent: sum((contended_cycles(usage, exponent) - seen) ** 2 for usage, seen in observed),
+    )
+
+
+def trusted_cycles(bench, snippet):
+    for _ in range(20):
+        if (estimate := bench.time(snippet)).trusted:
+            break
+    return estimate.cycles
 
 
 def is_plain_register_form(record):
@@ -124,7 +161,7 @@ def mixes_sse_with_avx(records):
 
 
 def time_mixes(bench, records, port_map):
-    """Yield the names, predicted cycles and measured cycles of random mixes."""
+    """Yield the records, predicted cycles and measured cycles of random mixes."""
     chooser = random.Random(SEED)
     while True:
         three = chooser.sample(records, 3)
@@ -134,10 +171,7 @@ def time_mixes(bench, records, port_map):
             snippet = mix_of(three, bench.features)
         except Unbuildable:
             continue
-        for _ in range(10):
-            if (estimate := bench.time(snippet)).trusted:
-                break
-        yield [record.opcode_name for record in three], predict(three, port_map), estimate.cycles / COPIES
+        yield three, predict(three, port_map), trusted_cycles(bench, snippet) / COPIES
 
 
 def check(directory, verbose):
@@ -156,9 +190,17 @@ def check(directory, verbose):
     timed = time_mixes(bench, list(filter(can_be_mixed, plain)), port_map)
     results = [next(timed) for _ in range(MIXES)]
     report("mixes predicted within 10%", [is_close(*cycles) for _, *cycles in results])
-    for names, predicted, measured in results:
+    report("  within 20%", [is_close(*cycles, 2 * TOLERANCE) for _, *cycles in results])
+    report("  no faster than predicted", [measured > 0.97 * predicted for _, predicted, measured in results])
+    exponent = contention_exponent(bench, port_map)
+    hits = [
+        is_close(max(predicted, contended_cycles(usage_of(three, port_map), exponent)), measured)
+        for three, predicted, measured in results
+    ]
+    report(f"  within 10%, allowing for the scheduler's loss (exponent {exponent})", hits)
+    for three, predicted, measured in results:
         if verbose and not is_close(predicted, measured):
-            terms = [f"{name} {uops[name].details['ports']}" for name in names]
+            terms = [f"{record.opcode_name} {record.details['ports']}" for record in three]
             print(f"  {predicted:.2f} against {measured:.2f}:", ", ".join(terms))
 
     pairs = [(record, again[name]) for name, record in uops.items() if name in again]

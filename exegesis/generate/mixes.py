@@ -114,4 +114,5 @@ def _blocker_operand(operand: Operand, offset: int) -> Value:
     if operand.kind == "reg":
         member = REGISTERS[register_class(operand.reg_class or "")[0]]
         return view((_RESULT if operand.is_def else _SOURCE)[member.file], member.bits)
-    return {**_FIXED_OPERANDS, "base": _SOURCE["gpr"], "disp": offset}.get(operand.kind)
+    by_kind: dict[str, Value] = {**_FIXED_OPERANDS, "base": _SOURCE["gpr"], "disp": offset}
+    return by_kind.get(operand.kind)

@@ -3,9 +3,10 @@
 import contextlib
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from exegesis.errors import ExegesisError
-from exegesis.isa.build import encode_all
+from exegesis.isa.build import address, build, encode_all
 from exegesis.measure.bench import Bench
 from exegesis.measure.finding import Finding
 from exegesis.measure.settings import DEFAULT_MIN_INSTRUCTIONS, Settings
@@ -14,13 +15,15 @@ from exegesis.run.arena import BenchmarkError
 from exegesis.run.clocks import CounterGroup
 from exegesis.run.events import VALIDATION_EVENTS, Events
 from exegesis.run.perf import Event
-from exegesis.snippet import Snippet
+from exegesis.snippet import SCRATCH_ADDRESS, Snippet
 
 # Some cores have four counters to a thread, and the kernel's watchdog holds one.
 _GROUP_SIZE = 3
 _BODY = 100
 _ROUNDS = 9
 _ATTEMPTS = 5
+# Counts that differ by more than this share are noisy.
+_STEADY = 0.1
 
 
 def count_events(
@@ -76,11 +79,8 @@ def count_uops(
         raise BenchmarkError("the uop counter stays at zero")
     under_test = snippet.instructions[0].opcode
     others = tuple(other for other in snippet.instructions if other.opcode is not under_test)
-    subtract = (
-        separable
-        and 0 < len(others) == len(snippet.instructions) - snippet.copies
-        and not under_test.traits & {"branch"}
-    )
+    helpers = len(snippet.instructions) - snippet.copies
+    subtract = separable and 0 < helpers == len(others)
     rest = per_key(snippet._replace(instructions=others, code=encode_all(others))) if subtract else {}
 
     def own(key: str, rank: int) -> float:
@@ -91,16 +91,26 @@ def count_uops(
         Measurement(key, own(key, _ROUNDS // 2), round(whole[key][_ROUNDS // 2], 4), {}) for key in keys
     )
     low, high = own(UOPS_KEY, 1), own(UOPS_KEY, -2)
-    quality = (
-        "noisy"
-        if high - low > 0.1 * high
-        else "derived"
-        if rest
-        else "measured"
-        if separable
-        else "upper_bound"
-    )
-    return Finding(snippet, measurements, {"quality": quality, "interval": [low if separable else 0.0, high]})
+    info: dict[str, Any] = {"quality": "derived" if rest else "measured", "interval": [low, high]}
+    if helpers and not subtract:
+        note = "includes the other instructions that it cannot run without"
+        info = {"quality": "upper_bound", "interval": [0.0, high], "notes": [note]}
+    if high - low > _STEADY * high:
+        info |= {"quality": "noisy", "notes": ["the counts of its runs disagree", *info.get("notes", ())]}
+    return Finding(snippet, measurements, info)
+
+
+def counters_work(bench: Bench, keys: Events) -> bool:
+    """A hypervisor may pass cycles through, but refuse these events or hold them at zero."""
+    add = build("ADD64rr", "RAX", "RAX", "RDX")
+    load = build("MOV64rm", "RBX", *address("RSI"))
+    probe = Snippet((add, load), encode_all([add, load]), (("RSI", SCRATCH_ADDRESS),), copies=2)
+    try:
+        *ports, uops = count_uops(bench, probe, keys, Settings()).measurements
+    except (BenchmarkError, ExegesisError):
+        return False
+    # Each of the two is one uop on every CPU, and at least one of them shows under another key.
+    return abs(uops.value - 1) < _STEADY and sum(port.value for port in ports) > 0.25
 
 
 def with_validation(bench: Bench, finding: Finding, settings: Settings) -> Finding:

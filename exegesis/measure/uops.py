@@ -9,9 +9,10 @@ from exegesis.generate.parallel import Block
 from exegesis.generate.variants import Variant
 from exegesis.isa.opcode import Opcode
 from exegesis.measure.bench import Bench
-from exegesis.measure.counted import count_uops
+from exegesis.measure.counted import count_uops, counters_work
+from exegesis.measure.estimate import Estimate
 from exegesis.measure.finding import Finding, time_snippet
-from exegesis.measure.settings import Settings
+from exegesis.measure.settings import Repetition, Settings
 from exegesis.ports import names
 from exegesis.ports.discovery import discover
 from exegesis.ports.inference import Inference, infer
@@ -19,42 +20,45 @@ from exegesis.ports.model import Blocker, PortMap
 from exegesis.results.record import UOPS_KEY, Measurement
 from exegesis.run import host
 from exegesis.run.events import UOP_EVENTS
+from exegesis.snippet import Snippet
 
 _UNSURE_MAP = "the core was never quiet enough to be sure of its port sets"
 
 
 def uses_counters(settings: Settings) -> bool:
-    """The events are the host's, whatever CPU the records are to name."""
-    return settings.clock == "pmu" and host.host().cpu_name in UOP_EVENTS
+    """The events are those of the host's large cores, whatever CPU the records are to name."""
+    if settings.clock != "pmu" or settings.port_map or host.host().cpu_name not in UOP_EVENTS:
+        return False
+    return not set(settings.cpus or host.allowed_cpus()) <= host.efficiency_cpus()
 
 
 def prepare(settings: Settings) -> Settings:
-    """Discover the ports once, if the run will need them, so that all its workers use the same names."""
-    needed = settings.mode == "uops" and settings.executes and not settings.dummy_counters
-    if not needed or settings.port_map or uses_counters(settings):
+    """Choose between counters and inference once, so that a run's records share their keys and port names."""
+    if settings.mode != "uops" or not settings.executes or settings.dummy_counters or settings.port_map:
         return settings
     from exegesis.measure.runner import workers
 
     with workers(settings) as pool:
-        [found] = pool.run([_FindPorts()])
+        [found] = pool.run([_FindPorts(settings)])
     if isinstance(found, str):
         raise ExegesisError(f"cannot discover the execution ports: {found}")
     return settings._replace(port_map=found)
 
 
 def measure_uops(bench: Bench, opcode: Opcode, variant: Variant, settings: Settings) -> Finding:
+    cpu_name = host.host().cpu_name
     if uses_counters(settings):
         block = parallel.block(opcode, settings.target, variant)
-        return count_uops(bench, block.snippet, UOP_EVENTS[host.host().cpu_name], settings, block.separable)
+        return count_uops(bench, block.snippet, UOP_EVENTS[cpu_name], settings, block.separable)
+
+    def timer(snippet: Snippet, *, rough: bool = False) -> Estimate:
+        if settings.repetition == Repetition():
+            return bench.time(snippet, rough=rough)
+        return time_snippet(bench, snippet, settings.repetition).estimate
+
     port_map = settings.port_map or port_map_of(bench)
     block = parallel.block(opcode, settings.target._replace(reserved=mixes.BLOCKER_REGISTERS), variant)
-    found = infer(
-        lambda snippet: time_snippet(bench, snippet, settings.repetition).estimate,
-        block,
-        port_map,
-        bench.known,
-    )
-    return inferred_finding(block, found, port_map, host.host().cpu_name)
+    return inferred_finding(block, infer(timer, block, port_map, bench.known), port_map, cpu_name)
 
 
 def port_map_of(bench: Bench) -> PortMap:
@@ -86,7 +90,7 @@ def inferred_finding(block: Block, found: Inference, port_map: PortMap, cpu_name
         Measurement(UOPS_KEY, found.most, round((found.slots + found.other_slots) * copies, 4), {})
     )
     doubt = found.doubt or ("" if port_map.trusted else _UNSURE_MAP)
-    decided = found.fewest == found.most and found.usage is not None
+    decided = found.fewest == found.most and (found.usage is not None or not keys)
     info: dict[str, Any] = {
         "quality": "noisy" if doubt else "inferred" if decided else "upper_bound",
         "interval": [1 if found.doubt else found.fewest, found.most],
@@ -99,7 +103,13 @@ def inferred_finding(block: Block, found: Inference, port_map: PortMap, cpu_name
 
 
 class _FindPorts(NamedTuple):
-    def __call__(self, bench: Bench) -> PortMap:
+    """Gives the port map, or None where counters will do."""
+
+    settings: Settings
+
+    def __call__(self, bench: Bench) -> PortMap | None:
+        if uses_counters(self.settings) and counters_work(bench, UOP_EVENTS[host.host().cpu_name]):
+            return None
         # A pool outlives a run, and the core may have gone quiet since the last one.
         if (earlier := bench.known.get("port map")) and not earlier.trusted:
             del bench.known["port map"]

@@ -8,6 +8,7 @@
 5. `lay_out` finds sets of those sizes and overlaps.
 """
 
+import math
 import time
 from itertools import combinations
 from typing import NamedTuple
@@ -16,19 +17,23 @@ from exegesis.generate import mixes, parallel
 from exegesis.generate.draft import Target
 from exegesis.generate.mixes import Strand
 from exegesis.isa.table import opcode
+from exegesis.measure.estimate import Estimate
 from exegesis.ports.candidates import DIVISION, WIDE_OPCODE, ZERO_IDIOM, Candidate, candidates
 from exegesis.ports.experiments import Lab, Timer
 from exegesis.ports.layout import lay_out
 from exegesis.ports.model import Blocker, PortMap, Ports, widest_first
 from exegesis.ports.names import DIVIDER_LABEL, label_ports
 from exegesis.ports.solver import whole
+from exegesis.snippet import Snippet
 
 # How far a candidate's rate may be from a whole number, as a share of it.
 _RATE_TOLERANCE = 0.08
 # A reading of one uop that is higher than this has more in it than noise.
 _SPILL = 1.4
-_ATTEMPTS = 3
-_FEWEST_RUNS_FOR_A_GUESS = 3
+# How many uops a cycle a scheduler may lose when it has to balance two sets.
+_SHORTFALL = 0.6
+# The cycles of work for each set in one repetition of a mix.
+_ROUNDS = 8
 # A neighbour comes and goes, so spoilt runs are repeated for this long.
 PATIENCE_SECONDS = 5.0
 _MEMORY = ("load", "store")
@@ -55,16 +60,32 @@ def discover(
     """Repeat the discovery until two undisturbed runs agree. Failing that, return an untrusted map."""
     deadline = time.monotonic() + patience
     runs: list[PortMap] = []
-    while len(runs) < _FEWEST_RUNS_FOR_A_GUESS or time.monotonic() < deadline:
-        found = _Discovery(Lab(timer, _ATTEMPTS), features).run(cpu_name)
+    run_timer = _Patient(timer)
+    while True:
+        found = _Discovery(Lab(run_timer, attempts=1), features).run(cpu_name)
         if found.trusted and found in runs:
             return found
-        runs.append(found)
-        if time.monotonic() > deadline + patience / 2:
-            break
-    # A neighbour makes candidates fail, and the front end look narrow.
-    best = max(runs, key=lambda run: (run.trusted, run.width, runs.count(run), len(run.blockers)))
-    return best._replace(trusted=False)
+        if time.monotonic() > deadline and (runs or not found.trusted):
+            return (runs or [found])[0]._replace(trusted=False)
+        if found.trusted:
+            runs.append(found)
+            run_timer = _Patient(timer)
+
+
+class _Patient:
+    """A timer that keeps what it can trust, so that a spoilt run only has to repeat what was spoilt."""
+
+    def __init__(self, timer: Timer) -> None:
+        self._timer = timer
+        self._best: dict[tuple[bytes, bool], Estimate] = {}
+
+    def __call__(self, snippet: Snippet, *, rough: bool = False) -> Estimate:
+        best = self._best.get((snippet.code, rough))
+        if best is None or not best.trusted:
+            new = self._timer(snippet, rough=rough)
+            if best is None or new.trusted or new.cycles < best.cycles:
+                best = self._best[snippet.code, rough] = new
+        return best
 
 
 class _Discovery:
@@ -102,9 +123,9 @@ class _Discovery:
     def _front_end(self) -> tuple[int, int]:
         """The width, and the longest NOP that reaches it. Dense code runs into the uop cache's limits."""
         rates = {length: 1 / max(self.lab.alone(mixes.nops(length)), 0.05) for length in mixes.NOPS}
-        width = max(1, round(max(rates.values())))
-        fast = [length for length, rate in rates.items() if rate > (1 - _RATE_TOLERANCE / 2) * width]
-        return width, max(fast, default=1)
+        best = max(rates.values())
+        fast = [length for length, rate in rates.items() if rate > (1 - _RATE_TOLERANCE / 2) * best]
+        return max(1, round(best)), max(fast)
 
     def _vector_width(self) -> int:
         idiom = opcode(ZERO_IDIOM)
@@ -164,10 +185,10 @@ class _Discovery:
         if self._spills(inner, units) or self._spills(outer, units):
             return None
         total = inner.size + outer.size
-        rounds = 8
-        cycles = self.lab.time([(unit.strand, rounds * unit.size) for unit in (inner, outer)])
-        # A scheduler loses a little when it has to balance two sets.
-        union = whole(rounds * total / cycles + 0.3) if cycles else total
+        cycles = self.lab.time(
+            mixes.interleave([(unit.strand, _ROUNDS * unit.size) for unit in (inner, outer)])
+        )
+        union = math.floor(_ROUNDS * total / cycles + _SHORTFALL) if cycles else total
         if self.width <= union < total:
             return None
         return max(0, min(total - union, inner.size - 1))
@@ -191,8 +212,8 @@ class _Discovery:
         for blocker in blockers:
             if blocker.domain == "vector":
                 size = blocker.ports.bit_count()
-                parts = [(mixes.blockers(wide), 1), (mixes.blockers(opcode(blocker.opcode)), 8 * size)]
-                if 8 * size < (size - 0.6) * self.lab.time(parts):
+                parts = [(mixes.blockers(wide), 1), (mixes.blockers(opcode(blocker.opcode)), _ROUNDS * size)]
+                if _ROUNDS * size < (size - _SHORTFALL) * self.lab.time(mixes.interleave(parts)):
                     shrunk.append(blocker.ports)
                 else:
                     kept |= blocker.ports

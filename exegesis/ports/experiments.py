@@ -1,8 +1,7 @@
 """The timing experiments that discovery and inference are made of."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from exegesis.generate import mixes
 from exegesis.generate.mixes import Strand
@@ -11,7 +10,11 @@ from exegesis.measure.estimate import Estimate
 from exegesis.ports.solver import UNDERSHOOT, whole
 from exegesis.snippet import Snippet
 
-Timer = Callable[[Snippet], Estimate]
+
+class Timer(Protocol):
+    def __call__(self, snippet: Snippet, *, rough: bool = False) -> Estimate:
+        """The cycles of one repetition, as `Bench.time` gives them."""
+
 
 # Blockers must last this many times as long as the subject alone, and at least this many cycles. With
 # three times, a set of two ports stays the bottleneck even if the subject saturates an overlapping pair.
@@ -19,9 +22,14 @@ _DOMINANCE = 3
 _FEWEST_CYCLES = 1.5
 # The share of the front end that a loop may use and still be bound by its ports.
 _FRONT_END_ROOM = 0.92
-# NOPs must last this many times as long as the subject alone.
+# The cycles for which one uop is likely to hold a port, at most.
+_LONGEST_UOP = 2
+# Even NOPs must last this many times as long as the subject alone.
 _PADDING = 1.5
-_MOST_LOOPS = 3
+# An experiment is repeated with up to this many loops, each with up to this many more blockers.
+_MOST_LOOPS, _LARGEST_STEP = 3, 6
+# One batch of samples will do among this few others, if it reads this close to a whole number of uops.
+_MOST_FOR_A_GLANCE, _CLEAN = 24, 0.15
 # Longer loops outgrow the uop cache of older CPUs.
 _LONGEST_LOOP = 512
 
@@ -41,9 +49,8 @@ class Lab:
         self._attempts = attempts
         self.doubt = ""
 
-    def time(self, parts: Sequence[tuple[Strand, int]], at_best: float = 0) -> float:
+    def time(self, snippet: Snippet, at_best: float = 0) -> float:
         """The cycles of a mix. A neighbour only slows it, so a time of `at_best` needs no quiet core."""
-        snippet = mixes.interleave(parts)
         spoilt = []
         for _ in range(self._attempts):
             estimate = self._timer(snippet)
@@ -55,19 +62,22 @@ class Lab:
 
     def alone(self, subject: Strand) -> float:
         """Cycles for each copy."""
-        return self.time([(subject, len(subject.pieces))]) / _copies(subject, len(subject.pieces))
+        pieces = len(subject.pieces)
+        return self.time(mixes.interleave([(subject, pieces)])) / _copies(subject, pieces)
 
     def confined(
         self, subject: Strand, cycles: float, uops: float, blocker: str, size: int, width: int
     ) -> float:
         """How many uops of a subject, which alone takes `cycles`, cannot avoid a blocker's `size` ports."""
-        count = size * max(_FEWEST_CYCLES, _DOMINANCE * cycles)
+        # Every extra blocker costs precision, and a few uops cannot keep ports busy for long.
+        on_ports = min(cycles, _LONGEST_UOP * uops)
+        count = size * max(_FEWEST_CYCLES, _PADDING * cycles, _DOMINANCE * on_ports)
         if size < width:
             count = max(count, uops * size / max(_FRONT_END_ROOM * width - size, 0.5))
         blockers, readings = mixes.blockers(opcode(blocker)), []
         # A scheduler can fall into step with one loop and lose a slot each time, so a find needs a second.
-        for multiple in range(1, _MOST_LOOPS + 1):
-            among = multiple * math.ceil(count) + (multiple > 1)
+        step = min(math.ceil(count), _LARGEST_STEP) + 1
+        for among in range(math.ceil(count), math.ceil(count) + _MOST_LOOPS * step, step):
             readings.append(self._added(subject, blockers, among, size, least=0).uops)
             found = sorted(map(whole, readings))
             if not found[0] or found[1:2] == found[:1]:
@@ -83,7 +93,7 @@ class Lab:
             count = (groups + extra) * width - 1
             readings.append(self._added(subject, mixes.nops(nop_length), count, width, least=1))
             best = min(readings)
-            if best.uops < 1 + UNDERSHOOT or (extra and best.uops % 1 < UNDERSHOOT):
+            if best.uops < 1 + UNDERSHOOT or (extra and abs(best.uops - round(best.uops)) < UNDERSHOOT):
                 break
         return best
 
@@ -101,8 +111,14 @@ class Lab:
             # Among so many others, a few copies are enough to hide their latency.
             pieces = max(1, min(pieces, _LONGEST_LOOP // count))
         copies = _copies(subject, pieces)
-        at_best = copies * (count + least + UNDERSHOOT) / rate
-        cycles = self.time([(subject, pieces), (others, copies * count)], at_best)
+        mix = mixes.interleave([(subject, pieces), (others, copies * count)])
+        if count <= _MOST_FOR_A_GLANCE:
+            # Noise is unlikely to land on a whole number, and anything above `least` gets a second loop.
+            glance = self._timer(mix, rough=True)
+            uops = glance.cycles / copies * rate - count
+            if glance.trusted and round(uops) >= least and abs(uops - round(uops)) < _CLEAN:
+                return Reading(uops, count)
+        cycles = self.time(mix, at_best=copies * (count + least + UNDERSHOOT) / rate)
         return Reading(cycles / copies * rate - count, count)
 
 

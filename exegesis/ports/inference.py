@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from exegesis.generate import mixes
 from exegesis.generate.mixes import Strand
 from exegesis.generate.parallel import Block
-from exegesis.generate.paths import inputs, outputs
+from exegesis.generate.paths import inputs, modifies_memory, outputs
 from exegesis.isa.opcode import Opcode
 from exegesis.isa.registers import REGISTERS
 from exegesis.ports import solver
@@ -87,7 +87,9 @@ def infer(timer: Timer, block: Block, port_map: PortMap, known: MutableMapping[A
     found = _conclude(opcode, own, cycles, port_map)._replace(other_slots=total.slots.uops - own.slots.uops)
     found = _with_divider(lab, subject, found, port_map)
     if found.most <= MOST_DECODED and not _explains_rate(opcode, found, port_map):
-        found = _noted(found, f"the ports do not explain the block's {cycles:.2f} cycles a copy")
+        # To say that a slow instruction needs no port would claim more than the experiments show.
+        note = f"no port explains the block's {cycles:.2f} cycles a copy"
+        found = found._replace(usage=found.usage or None, notes=(*found.notes, note))
     return found._replace(doubt=lab.doubt)
 
 
@@ -133,14 +135,14 @@ def _less(total: _Evidence, each: _Evidence, count: float) -> _Evidence:
     """Take away `count` other instructions, with the readings of `each`."""
     slots = total.slots._replace(uops=total.slots.uops - count * each.slots.uops)
     return _Evidence(
-        slots, {ports: uops - count * each.confined[ports] for ports, uops in total.confined.items()}
+        slots, {ports: uops - count * max(0, each.confined[ports]) for ports, uops in total.confined.items()}
     )
 
 
 def _bounds(slots: Reading) -> tuple[int, int]:
     most = max(1, whole(slots.uops + _FAST_ERROR * slots.among))
-    fewest = max(1, whole(slots.uops - _SLOW_ERROR * slots.among))
-    return fewest if most <= MOST_DECODED else 1, most
+    fewest = max(1, round(slots.uops - _SLOW_ERROR * slots.among))
+    return min(fewest, most) if most <= MOST_DECODED else 1, most
 
 
 def _conclude(opcode: Opcode, evidence: _Evidence, cycles: float, port_map: PortMap) -> Inference:
@@ -186,10 +188,6 @@ def _explains_rate(opcode: Opcode, found: Inference, port_map: PortMap) -> bool:
     return found.cycles <= _SAME_RATE * implied
 
 
-def _noted(found: Inference, note: str) -> Inference:
-    return found._replace(notes=(*found.notes, note))
-
-
 def _borrowed(opcode: Opcode, usage: Counts, uops: int, port_map: PortMap) -> list[Ports]:
     """The sets of the vector unit's way out that an instruction slows although all its uops are elsewhere.
 
@@ -204,11 +202,11 @@ def _borrowed(opcode: Opcode, usage: Counts, uops: int, port_map: PortMap) -> li
 
 def _unseen_uops(opcode: Opcode, usage: Counts, uops: int, port_map: PortMap) -> int:
     """The uops left for integer ports that are as many as the front end is wide, and so cannot be blocked."""
-    if not any(end.file in ("gpr", "flags") for end in outputs(opcode)):
+    if not modifies_memory(opcode) and not any(end.file in ("gpr", "flags") for end in outputs(opcode)):
         return 0
     executed = sum(count for ports, count in usage.items() if not ports & port_map.ports_of("load", "store"))
     # A store is a uop of its own. A load shares one with the operation that uses it, if there is any.
-    only_loads = opcode.may_load and not executed and not opcode.flags_written
+    only_loads = opcode.may_load and not (executed or opcode.flags_written or modifies_memory(opcode))
     return max(0, uops - executed - opcode.may_store - only_loads)
 
 

@@ -20,6 +20,8 @@ Ports = int
 # How many cycles of work an instruction has for each set.
 Usage = Mapping[Ports, float]
 
+_NO_PORTS = "none"
+
 
 class Blocker(NamedTuple):
     """A set of ports, and an instruction of one uop that can keep them all busy."""
@@ -57,12 +59,12 @@ class PortMap(NamedTuple):
     def notation(self, usage: Usage) -> str:
         """Such as '1*FP01+1*FP45'."""
         terms = sorted((self.name(ports), count) for ports, count in usage.items())
-        return "+".join(f"{count:g}*{name}" for name, count in terms)
+        return "+".join(f"{count:g}*{name}" for name, count in terms) or _NO_PORTS
 
     def parse(self, notation: str) -> dict[Ports, float]:
         """The reverse of `notation`."""
         usage = {}
-        for term in filter(None, notation.split("+")):
+        for term in notation.split("+") if notation != _NO_PORTS else ():
             count, name = term.split("*")
             usage[self._ports_named(name)] = float(count)
         return usage

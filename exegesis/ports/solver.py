@@ -76,9 +76,9 @@ def _residuals(usage: Counts, readings: Mapping[Ports, float]) -> list[float]:
 
 
 def _badness(usage: Counts, readings: Mapping[Ports, float]) -> tuple[float, int]:
-    """Of usages that no experiment tells apart, the one that claims least, by having the widest sets."""
-    freedom = sum(ports.bit_count() * count for ports, count in usage.items())
-    return round(sum(residual**2 for residual in _residuals(usage, readings)), 9), -freedom
+    """Of usages that no experiment tells apart, the best has fewest uops on sets that were never seen."""
+    unseen = sum(count for ports, count in usage.items() if ports not in readings)
+    return round(sum(residual**2 for residual in _residuals(usage, readings)), 9), unseen
 
 
 @cache

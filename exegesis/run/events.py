@@ -3,6 +3,8 @@
 The codes are those that libpfm 4 and Linux's perf tables give for the events that LLVM asks for.
 """
 
+from collections.abc import Mapping
+
 from exegesis.results.record import UOPS_KEY
 from exegesis.run.perf import CACHE, HARDWARE, RAW, Event
 
@@ -14,9 +16,12 @@ def _raw(code: int, *umasks: int) -> tuple[Event, ...]:
     return tuple(Event(RAW, code | umask << 8) for umask in umasks)
 
 
-def _intel(prefix: str, issued: int, dispatched: int, ports: dict[str, int]) -> Events:
+def _intel(prefix: str, issued: int, dispatched: int, ports: Mapping[str, int | tuple[int, ...]]) -> Events:
     """UOPS_DISPATCHED for each port, then UOPS_ISSUED.ANY, which counts in the fused domain."""
-    keys = {f"{prefix}Port{name}": _raw(dispatched, umask) for name, umask in ports.items()}
+    keys = {
+        f"{prefix}Port{name}": _raw(dispatched, *(umasks if isinstance(umasks, tuple) else [umasks]))
+        for name, umasks in ports.items()
+    }
     return keys | {UOPS_KEY: _raw(issued, 0x01)}
 
 
@@ -34,13 +39,19 @@ _ADDRESSES = _raw(0x29, 0x04, 0x01, 0x02)
 _DIVISIONS = _raw(0xD4, 0x00)
 _RETIRED = {UOPS_KEY: _raw(0xC1, 0x00)}
 _EIGHT_PORTS = {str(port): 1 << port for port in range(8)}
-_SANDY_BRIDGE = {"0": 0x01, "1": 0x02, "23": 0x0C, "4": 0x40, "5": 0x80}
+_SANDY_BRIDGE: dict[str, int | tuple[int, ...]] = {
+    "0": 0x01,
+    "1": 0x02,
+    "23": (0x0C, 0x30),
+    "4": 0x40,
+    "5": 0x80,
+}
 _ICE_LAKE = {"0": 0x01, "1": 0x02, "23": 0x04, "49": 0x10, "5": 0x20, "6": 0x40, "78": 0x80}
 _GOLDEN_COVE = {"00": 1, "01": 2, "02_03_10": 4, "04_09": 0x10, "05_11": 0x20, "06": 0x40, "07_08": 0x80}
 _ZEN1_PIPES = {f"ZnFPU{pipe}": _raw(0x00, 1 << pipe) for pipe in range(4)}
 
 _FAMILIES: dict[str, Events] = {
-    "sandybridge ivybridge": _intel("SB", 0x0E, 0xA1, _SANDY_BRIDGE) | {"SBPort23": _raw(0xA1, 0x0C, 0x30)},
+    "sandybridge ivybridge": _intel("SB", 0x0E, 0xA1, _SANDY_BRIDGE),
     "haswell": _intel("HW", 0x0E, 0xA1, _EIGHT_PORTS),
     "broadwell": _intel("BW", 0x0E, 0xA1, _EIGHT_PORTS),
     "skylake": _intel("SKL", 0x0E, 0xA1, _EIGHT_PORTS),

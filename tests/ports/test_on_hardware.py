@@ -1,0 +1,83 @@
+"""`-mode=uops` without counters, on the real core. What a neighbour has spoilt is not judged."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from exegesis.results.reader import read_records
+from exegesis.run import host
+from tests.command import records, run
+
+pytestmark = pytest.mark.x86
+UOPS = ("-mode=uops", "-clock=tsc")
+# One of each kind of block: plain, memory, with breakers, x87, stack, branch, microcode and very slow.
+ASSORTED = "ADD64rr,ADD64mr,MUL64r,ADC64rr,ADDPSrm,DIVPDrr,ADD_FST0r,LD_F64m,PUSH64r,JMP_1,BTC64mr,CPUID"
+
+
+@pytest.fixture(scope="module")
+def assorted(tmp_path_factory):
+    path = tmp_path_factory.mktemp("uops") / "uops.yaml"
+    assert run(*UOPS, f"-opcode-name={ASSORTED}", f"-benchmarks-file={path}").returncode == 0
+    return path
+
+
+def quiet(expected):
+    found = {record.opcode_name: record for record in records(*UOPS, f"-opcode-name={','.join(expected)}")}
+    if any(record.quality == "noisy" for record in found.values()):
+        pytest.skip("the machine is too busy")
+    return found
+
+
+def test_every_kind_of_block_gets_a_valid_record_with_the_same_keys(assorted):
+    schema = json.loads((Path(__file__).parents[2] / "schemas/info.schema.json").read_text())
+    found = read_records(assorted)
+    assert [record.opcode_name for record in found] == ASSORTED.split(",")
+    assert len({tuple(entry.key for entry in record.measurements) for record in found}) == 1
+    for record in found:
+        jsonschema.validate(record.details, schema)
+        assert 1 <= record.interval[0] <= record.value == record.interval[1]
+        assert record.quality in ("inferred", "upper_bound", "noisy")
+        assert record.quality != "inferred" or record.interval[0] == record.value
+    assert found[-1].quality != "inferred"
+
+
+@pytest.mark.llvm
+def test_llvm_reads_the_file(assorted):
+    options = ["-mode=analysis", "-analysis-numpoints=1", "-analysis-clusters-output-file=-"]
+    command = ["llvm-exegesis-22", *options, f"-benchmarks-file={assorted}"]
+    rows = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert "NumMicroOps" in rows[0]
+    assert sum(row[:1].isdigit() for row in rows) == len(ASSORTED.split(","))
+
+
+def test_simple_instructions_have_one_uop():
+    found = quiet(["ADD64rr", "ADD64rm", "ADDPSrr"])
+    assert {(record.value, record.quality) for record in found.values()} == {(1, "inferred")}
+
+
+def test_zen_5_has_its_documented_ports():
+    if host.host().cpu_name != "znver5":
+        pytest.skip("needs a Zen 5")
+    expected = {
+        "VMULPSYrr": (1, "1*FP01"),
+        "VPMULLWYrr": (1, "1*FP01"),
+        "VADDPSYrr": (1, "1*FP23"),
+        "VPSLLWYri": (1, "1*FP23"),
+        "VPSHUFBYrr": (1, "1*FP12"),
+        "IMUL64rr": (1, "1*INT012"),
+        "MULX64rr": (2, "2*INT012"),
+    }
+    assert {
+        name: (record.value, record.details["ports"]) for name, record in quiet(expected).items()
+    } == expected
+
+
+def test_a_cache_that_cannot_be_written_is_no_obstacle(tmp_path):
+    (tmp_path / "file").touch()
+    result = run(*UOPS, "-opcode-name=ADD64rr", env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / "file")})
+    assert result.returncode == 0
+    assert "NumMicroOps" in result.stdout

@@ -1,0 +1,198 @@
+"""Discovery and inference from end to end, on cores whose ports are known."""
+
+import random
+from collections import Counter
+from functools import cache
+
+import pytest
+
+from exegesis.generate import mixes, parallel
+from exegesis.generate.draft import Target
+from exegesis.isa.table import opcode
+from exegesis.measure.uops import inferred_finding
+from exegesis.ports.discovery import discover
+from exegesis.ports.inference import infer
+from tests.ports.machines import SKYLAKE, ZEN, Cost, Machine
+
+DESIGNS = {design.cpu_name: design for design in (SKYLAKE, ZEN)}
+each_design = pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
+
+# The opcodes that get random costs, with the sets that their uops are drawn from, and those of a load.
+FORMS = {
+    SKYLAKE.cpu_name: [
+        ("ADD64rr", "0156 06 15 1", ""),
+        ("ADD64rm", "0156 06 15 1", "23"),
+        ("VSUBPSYrr", "015 01 0 1 5", ""),
+        ("VSUBPSYrm", "015 01 0 5", "23"),
+        ("PSUBDrr", "015 01 15 0 5", ""),
+    ],
+    ZEN.cpu_name: [
+        ("ADD64rr", "abcdef abc def", ""),
+        ("ADD64rm", "abcdef abc def", "ghij"),
+        ("VSUBPSYrr", "0123 01 23 12 03", ""),
+        ("VSUBPSZrmk", "0123 01 23 12 03", "gh"),
+        ("VPEXTRDrri", "0123 12 45 abcdef", ""),
+    ],
+}
+
+
+def discovered(machine, patience=60.0):
+    return discover(machine.time, machine.features, machine.design.cpu_name, patience)
+
+
+@cache
+def port_map_for(cpu_name):
+    return discovered(Machine(DESIGNS[cpu_name], busy=0))
+
+
+def set_names(port_map):
+    return {port_map.name(blocker.ports) for blocker in port_map.blockers}
+
+
+def finding_of(machine, name, port_map=None, known=None):
+    port_map = port_map or port_map_for(machine.design.cpu_name)
+    block = parallel.block(opcode(name), Target(machine.features, reserved=mixes.BLOCKER_REGISTERS))
+    found = infer(machine.time, block, port_map, {} if known is None else known)
+    return inferred_finding(block, found, port_map, machine.design.cpu_name)
+
+
+def summary(finding):
+    return finding.measurements[-1].value, finding.info.get("ports"), finding.info["quality"]
+
+
+@each_design
+@pytest.mark.parametrize(("seed", "busy"), [(2, 0.05), (3, 0.3), (4, 0.8)])
+def test_discovery_finds_the_same_sets_whatever_the_noise(design, seed, busy):
+    port_map = discovered(Machine(design, seed, busy))
+    assert set_names(port_map) == set(design.names.values())
+    assert port_map.width == design.width
+    assert port_map == port_map_for(design.cpu_name)
+    assert port_map.trusted
+
+
+@each_design
+def test_random_usages_are_recovered(design):
+    chooser = random.Random(7)
+    recovered = []
+    for seed in range(300):
+        name, sets, load = chooser.choice(FORMS[design.cpu_name])
+        executed = chooser.choices(sets.split(), k=chooser.choice([1, 1, 1, 2, 2, 3, 4]))
+        cost = Cost((*executed, *load.split()), slots=len(executed))
+        value, ports, _ = summary(finding_of(Machine(design, seed, **{name: cost}), name))
+        terms = sorted((design.names[ports], count) for ports, count in Counter(cost.ports).items())
+        recovered.append((value, ports) == (cost.slots, "+".join(f"{n}*{ports}" for ports, n in terms)))
+    assert sum(recovered) >= 0.98 * len(recovered)
+
+
+def test_an_unknown_cpu_gets_the_same_sets_under_plain_names_and_no_keys():
+    machine = Machine(SKYLAKE._replace(cpu_name="x86-64-v4"), VSUBPSYrr=Cost(("01",)))
+    machine.features = Machine(SKYLAKE).features
+    port_map = discovered(machine)
+    assert [each.ports for each in port_map.blockers] == [
+        each.ports for each in port_map_for(SKYLAKE.cpu_name).blockers
+    ]
+    finding = finding_of(machine, "VSUBPSYrr", port_map)
+    assert finding.info["ports"].startswith("1*INT")
+    assert [entry.key for entry in finding.measurements] == ["NumMicroOps"]
+
+
+def test_the_usual_names_are_not_forced_on_sets_that_differ():
+    names = set_names(discovered(Machine(ZEN, VADDPSrr=Cost(("01",)))))
+    assert {name for name in names if name.startswith("FP")} == {"FP45"}
+    assert "VEC0123" in names
+
+
+def test_a_core_without_avx_still_has_vector_sets():
+    sse = {"PABSBrr": "01", "PSHUFDri": "5", "CVTDQ2PSrr": "01", "RCPPSr": "0", "MOVPDI2DIrr": "0"}
+    machine = Machine(
+        SKYLAKE, MOVAPSrm=Cost(("23",)), **{name: Cost((ports,)) for name, ports in sse.items()}
+    )
+    machine.features = frozenset({"ssse3"})
+    vector_sets = [each.ports.bit_count() for each in discovered(machine).blockers if each.domain == "vector"]
+    assert vector_sets == [2, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        {"false_dependencies": ["BLSR64rr"], "BLSR64rr": Cost(("def",))},
+        {"BLSR64rr": Cost(("def", "def", "def"), slots=3)},
+        {"BLSR64rr": Cost(("def",)), "MOV32ri": Cost(())},
+    ],
+    ids=["false dependency", "several uops", "eliminated"],
+)
+def test_an_unfit_candidate_makes_no_set(flaw):
+    assert set_names(discovered(Machine(ZEN, **flaw))) == set(ZEN.names.values())
+
+
+def test_a_busy_core_gives_an_untrusted_map_and_noisy_records():
+    port_map = discovered(Machine(ZEN, busy=1), patience=0)
+    assert not port_map.trusted
+    unsure = port_map_for(ZEN.cpu_name)._replace(trusted=False)
+    assert finding_of(Machine(ZEN, busy=0, ADD64rr=Cost(("abcdef",))), "ADD64rr", unsure).is_noisy
+
+
+def test_spoilt_timings_make_a_noisy_record_and_are_not_remembered():
+    known = {}
+    finding = finding_of(Machine(ZEN, busy=1, MUL64r=Cost(("abc", "abc"), 2)), "MUL64r", known=known)
+    assert finding.is_noisy
+    assert finding.info["interval"][0] == 1
+    assert not known
+
+
+@pytest.mark.parametrize(
+    ("design", "name", "cost", "expected"),
+    [
+        # The move that breaks its dependency is subtracted.
+        (ZEN, "MUL64r", Cost(("abc", "abc"), 2), (2, "2*INT012", "inferred")),
+        (SKYLAKE, "MUL64r", Cost(("1", "5"), 2), (2, "1*p1+1*p5", "inferred")),
+        (ZEN, "ADC64rr", Cost(("abcdef",)), (1, "1*INT012345", "inferred")),
+        (ZEN, "MOV64rr", Cost(()), (1, "none", "inferred")),
+        # No blocker has port 2 alone.
+        (ZEN, "VSUBPSYrr", Cost(("2",)), (1, "1*FP2", "inferred")),
+        # One uop that takes two turns, as 512 bits do on 256-bit pipes.
+        (ZEN, "VSUBPSZrr", Cost(("23", "23")), (1, "2*FP23", "inferred")),
+        # A late result takes a turn from the other ALUs, with no uop to account for it.
+        (ZEN, "IMUL64rr", Cost(("abc", "abcdef")), (1, "1*INT012", "inferred")),
+        (ZEN, "VFMADD213PSYr", Cost(("01", "45")), (1, "1*FP01", "inferred")),
+        (ZEN, "VSQRTPDYr", Cost(("1",), least_cycles=7.5), (1, "7.5*DIV+1*FP1", "inferred")),
+        (ZEN, "ADD64mr", Cost(("abcdef", "ghij", "st")), (1, "1*INT012345+1*MEM0123+1*ST01", "inferred")),
+        (SKYLAKE, "ADD64mr", Cost(("0156", "23", "237", "4"), 2), (2, "1*p0156+1*p23+1*p4", "inferred")),
+        (SKYLAKE, "MOV64rm", Cost(("23",)), (1, "1*p23", "inferred")),
+        # Port 1 closes beside 512-bit instructions.
+        (SKYLAKE, "VPADDDZrr", Cost(("015",)), (1, "1*p05", "inferred")),
+        (SKYLAKE, "VPADDSWZrr", Cost(("01",)), (1, "1*p0", "inferred")),
+        (ZEN, "VHADDPSYrr", Cost(("12", "12", "23"), 9), (9, "2*FP12+1*FP23", "upper_bound")),
+    ],
+)
+def test_special_cases(design, name, cost, expected):
+    assert summary(finding_of(Machine(design, busy=0, **{name: cost}), name)) == expected
+
+
+def test_what_cannot_be_decided_gets_bounds_that_hold():
+    slow = Cost(("0156",) * 90 + ("0",) * 30, slots=120, least_cycles=100)
+    finding = finding_of(Machine(SKYLAKE, busy=0, PDEP32rr=slow), "PDEP32rr")
+    low, high = finding.info["interval"]
+    values = {entry.key: entry.value for entry in finding.measurements}
+    assert low <= 120 <= high == values["NumMicroOps"]
+    assert values["SKXPort0"] >= 30
+    assert finding.info["quality"] == "upper_bound"
+    assert "ports" not in finding.info
+
+
+def test_a_push_is_not_told_from_the_pop_that_it_needs():
+    machine = Machine(ZEN, busy=0, LD_F64m=Cost(("gh",)), ST_FPrr=Cost(("0123",)))
+    finding = finding_of(machine, "LD_F64m")
+    assert summary(finding) == (2, None, "upper_bound")
+    assert finding.info["interval"] == [1, 2]
+
+
+def test_pressure_goes_under_the_keys_of_the_execution_ports():
+    finding = finding_of(Machine(SKYLAKE, busy=0, VSUBPSYrm=Cost(("01", "0", "5", "23"), 3)), "VSUBPSYrm")
+    assert {entry.key: entry.value for entry in finding.measurements} == {
+        "SKXPort0": 1,
+        "SKXPort1": 1,
+        "SKXPort5": 1,
+        "SKXPort6": 0,
+        "NumMicroOps": 3,
+    }

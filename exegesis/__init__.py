@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from exegesis.api import measure_blocks as measure_blocks
     from exegesis.api import measure_files as measure_files
     from exegesis.api import measure_opcodes as measure_opcodes
+    from exegesis.api import stop_workers as stop_workers
     from exegesis.api import write_records as write_records
     from exegesis.errors import ExegesisError as ExegesisError
     from exegesis.isa.encoder import encode as encode
     from exegesis.isa.instruction import Instruction as Instruction
     from exegesis.isa.opcode import Opcode as Opcode
-    from exegesis.measure.runner import stop_workers as stop_workers
     from exegesis.results.reader import read_records as read_records
     from exegesis.results.record import Measurement as Measurement
     from exegesis.results.record import Record as Record
@@ -37,12 +37,12 @@ if TYPE_CHECKING:
 
 # Every command runs this file, so a name is imported only when it is first used.
 _EXPORTS = {
-    "api": "find_opcodes measure_assembly measure_blocks measure_files measure_opcodes write_records",
+    "api": """find_opcodes measure_assembly measure_blocks measure_files measure_opcodes
+        stop_workers write_records""",
     "errors": "ExegesisError",
     "isa.encoder": "encode",
     "isa.instruction": "Instruction",
     "isa.opcode": "Opcode",
-    "measure.runner": "stop_workers",
     "results.reader": "read_records",
     "results.record": "Measurement Record",
     "snippet": "Snippet",

@@ -118,6 +118,15 @@ def write_records(records: Iterable[Record], path: FileName) -> None:
         Path(path).write_bytes(b"")
 
 
+def stop_workers() -> None:
+    """End the processes that are kept between calls. They also end with Python, and restart when needed."""
+    from exegesis.measure import runner
+    from exegesis.source.llvm_process import stop_assemblers
+
+    runner.stop_workers()
+    stop_assemblers()
+
+
 def _settings(mode: str, clock: str, jobs: int | None, operand_pairs: bool = False) -> "Settings":
     from exegesis.measure.runner import choose_cpus
     from exegesis.measure.settings import CLOCKS, Settings, resolve

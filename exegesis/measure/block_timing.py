@@ -27,8 +27,9 @@ _CACHE_LINE = 64
 # A loop must beat the unrolled copies by this share to count as faster.
 _CLEARLY = 0.95
 _SHARED_PAGES = f"it reaches over {BACKING_PAGES} pages, so it may miss the TLB or L1"
-_RESTORED = "it overwrites its own pointers, so moves set them again after each repetition"
+_RESTORED = "it cannot repeat as it is, so moves set its pointers again after each repetition"
 _INVENTED_DATA = "its time can depend on the data, and these are not the program's"
+_INVENTED_COUNT = "the count of its REP is not the program's, and is 0 unless the block sets it"
 
 
 class _Result(NamedTuple):
@@ -87,7 +88,7 @@ def _looped(bench: Bench, staging: Staging, unrolled: _Result, line_offset: int)
     """Time one copy in a loop that lies as the real one does, and take that figure if it is lower.
 
     Zen 5 adds a cycle to simple vector instructions while their scheduler is full. Copies back to back fill
-    it, and so does a loop within one cache line. A loop across two is fetched too slowly, and so runs faster.
+    it, as does a loop within one cache line. A loop across two is fetched more slowly, and so runs faster.
     """
     opcodes = [instruction.opcode for instruction in staging.snippet.instructions]
     attempts = [(staging.snippet, 0)]
@@ -103,7 +104,7 @@ def _looped(bench: Bench, staging: Staging, unrolled: _Result, line_offset: int)
             looped = bench.time_loop(entry, Loop(len(opcodes), 1, max(1.0, cycles)))
             if looped.cycles >= _CLEARLY * cycles:
                 return unrolled
-            note = f"timed as a loop across cache lines, as it lies here; back to back it takes {cycles:.2f} cycles"
+            note = f"timed as a loop across cache lines; within one, expect {cycles:.2f} cycles"
             return _Result(looped, len(pages), period, (note,))
     return unrolled
 
@@ -133,7 +134,8 @@ def _finding(bench: Bench, block: Block, staging: Staging, result: _Result, sett
     slowed = hazards.slow_numbers(bench.arena, snippet)
     slowed += [_SHARED_PAGES] * (result.pages > BACKING_PAGES) + [_RESTORED] * staging.restores_pointers
     opcodes = [instruction.opcode for instruction in snippet.instructions]
-    varies = any(is_data_dependent(opcode) or "rep" in opcode.traits for opcode in opcodes)
+    caveats = [_INVENTED_DATA] * any(map(is_data_dependent, opcodes))
+    caveats += [_INVENTED_COUNT] * any("rep" in opcode.traits for opcode in opcodes)
     return timed_finding(
         settings.mode,
         snippet,
@@ -141,7 +143,7 @@ def _finding(bench: Bench, block: Block, staging: Staging, result: _Result, sett
         "upper_bound" if slowed else "measured",
         # How much faster it would be without what slowed it is not known.
         (0, 0, result.estimate.low if slowed else 0),
-        notes=[*slowed, *result.notes, *[_INVENTED_DATA] * varies],
+        notes=[*slowed, *result.notes, *caveats],
         chains=[] if staging.restores_pointers else list(map(str, block.chains)),
         pages=result.pages,
         rewound_every=result.period,

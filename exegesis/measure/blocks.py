@@ -6,6 +6,7 @@ from exegesis.errors import ExegesisError
 from exegesis.measure.bench import Bench
 from exegesis.measure.block_timing import measure_block
 from exegesis.measure.finding import Finding, to_record
+from exegesis.measure.hazards import missing_feature
 from exegesis.measure.settings import Settings
 from exegesis.measure.snippets import leave
 from exegesis.measure.sweep import Outcome, again_if_noisy
@@ -56,7 +57,8 @@ class BlockTask(NamedTuple):
             return Finding(Snippet((), b""), error=str(error))
         if sum(1 + len(line.prefixes) for line in body) > MOST_INSTRUCTIONS:
             return Finding(Snippet((), b""), error=f"has more than {MOST_INSTRUCTIONS:,} instructions")
-        reason = obstacle(body, self.settings.target.features)
+        listed = Snippet(tuple(line.instruction for line in body), b"")
+        reason = obstacle(body) or missing_feature(listed, self.settings.target.features)
         return _unmeasured(self.block, reason) if reason else None
 
     def _outcome(self, finding: Finding) -> Outcome:

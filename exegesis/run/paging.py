@@ -20,8 +20,8 @@ _HEADROOM = 1.5
 class Backing:
     """The few real pages behind all that are mapped on demand. Every word of them holds `pointer`.
 
-    A single page would do on Intel's cores. AMD's find a cached line by its virtual address, and miss L1
-    whenever it is reached through another one.
+    A single page would do on Intel's cores. AMD's predict a cached line's way from its virtual address,
+    and are slower when it is reached through two.
     """
 
     def __init__(self, pointer: int) -> None:
@@ -86,12 +86,14 @@ class PagedArena:
         self._bodies[entry] = code[start : start + kernel.body_size]
         return entry
 
-    def sample(self, clock: Clock, schedule: Sequence[tuple[int, int]], rounds: int) -> list[int]:
+    def sample(
+        self, clock: Clock, schedule: Sequence[tuple[int, int]], *more: Any, **named: Any
+    ) -> list[int]:
         for entry, iterations in sorted(schedule, key=lambda run: -run[1]):
             body = self._bodies.get(entry, b"")
             if iterations * len(body) > self._bytes_rehearsed:
                 self._rehearse(body, round(_HEADROOM * iterations))
-        return self._arena.sample(clock, schedule, rounds)
+        return self._arena.sample(clock, schedule, *more, **named)
 
     def _rehearse(self, body: bytes, iterations: int) -> None:
         self._backing.refill()

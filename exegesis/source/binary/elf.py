@@ -1,6 +1,6 @@
 """Reads what an x86-64 ELF file says about its code: the bytes, the functions and the names of imports.
 
-pyelftools reads the headers. Symbols and relocations are unpacked in bulk, which is 50 times as fast.
+pyelftools reads the headers. Symbols and relocations are unpacked in bulk, as it is slow on large tables.
 """
 
 import io
@@ -31,6 +31,11 @@ _RELOCATIONS = {
 _SLOT_SIZE = 64
 # How every common linker encodes .eh_frame_hdr: a table of 4-byte offsets from the header itself.
 _UNWIND_TABLE = b"\x01\x1b\x03\x3b"
+# What comes of following an offset, an index or a link in a damaged file, here or in pyelftools.
+_BAD_REFERENCES = (
+    *(ConstructError, struct.error, LookupError, ValueError, ArithmeticError),
+    *(AssertionError, AttributeError, TypeError, RecursionError, StopIteration),
+)
 
 
 class Symbol(NamedTuple):
@@ -80,11 +85,10 @@ def read_image(path: str) -> Image:
         if not elf["e_shoff"]:
             raise ExegesisError(f"{path} is stripped even of its section headers; use the file as linked")
         return _Reader(elf, data).image()
-    except (ELFError, ConstructError, struct.error, LookupError, ValueError, ArithmeticError) as error:
+    except ELFError as error:
         raise ExegesisError(f"{path} is truncated or damaged: {error}") from None
-    except (AssertionError, AttributeError, TypeError, RecursionError):
-        # pyelftools follows the links between sections without checking what they lead to.
-        raise ExegesisError(f"{path} is damaged: its sections do not fit together") from None
+    except _BAD_REFERENCES:
+        raise ExegesisError(f"{path} is truncated or damaged: its sections do not fit together") from None
 
 
 def _contents(path: str) -> bytes:
@@ -131,7 +135,7 @@ class _Reader:
     def _bytes(self, section: Any) -> bytes:
         start, end = section["sh_offset"], section["sh_offset"] + section["sh_size"]
         if end > len(self._data):
-            raise ValueError(f"the section {section.name!r} ends past the end of the file")
+            raise ELFError(f"the section {section.name!r} ends past the end of the file")
         return self._data[start:end]
 
     def _entries(self, table: Any) -> Iterator[_Entry]:

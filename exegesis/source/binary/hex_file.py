@@ -9,9 +9,8 @@ from exegesis.results.reader import FileName, display_name, open_text
 from exegesis.source.binary.block import Block
 
 LONGEST_LINE = 1 << 20
-_FIRST_COLUMN = re.compile(r"[^,;\t#]*")
-# A figure after spaces is another column: no byte has a decimal point.
-_DECORATION = re.compile(r"""\s+\d*\.\d.*|\b0x|\\x|["'\s]""")
+_END_OF_COLUMN = re.compile(r"[,;\t#]|\s\d*\.\d")
+_DECORATION = re.compile(r"\b0x|\\x|[\"']")
 
 
 def read_hex_blocks(path: FileName) -> Iterator[Block]:
@@ -27,9 +26,18 @@ def read_hex_blocks(path: FileName) -> Iterator[Block]:
                 raise ExegesisError(f"{name}:{number}: a line may have at most {LONGEST_LINE:,} characters")
             if not line.partition("#")[0].strip(",;\"' \t\n"):
                 continue
-            try:
-                code = bytes.fromhex(_DECORATION.sub("", _FIRST_COLUMN.findall(line.strip().lower())[0]))
-            except ValueError:
-                code = b""
+            code = _code_in(line)
             source = f"{name}:{number}"
             yield Block(code, code.hex() or source, source)
+
+
+def _code_in(line: str) -> bytes:
+    column = _END_OF_COLUMN.split(line.strip().lower(), maxsplit=1)[0]
+    words = _DECORATION.sub("", column).split()
+    # In '4801c0 10', the 10 may as well be a figure as a byte.
+    if len(words) > 1 and words[-1].isdecimal() and len(words[0]) > 2:
+        return b""
+    try:
+        return bytes.fromhex(" ".join(words))
+    except ValueError:
+        return b""

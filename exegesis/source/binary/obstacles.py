@@ -17,8 +17,8 @@ _UNPREDICTABLE = frozenset(
 )
 
 
-def obstacle(body: Sequence[Line], features: frozenset[str]) -> str:
-    """Why the body of a block must not run on a CPU with these features, or '' if it may."""
+def obstacle(body: Sequence[Line]) -> str:
+    """Why the body of a block must not run on any CPU, or '' if it may."""
     if not body:
         return NOTHING_TO_MEASURE
     for line in body:
@@ -27,8 +27,7 @@ def obstacle(body: Sequence[Line], features: frozenset[str]) -> str:
             return "has a call"
         if line.branches:
             return "has a branch before its end"
-        # A CPU without control-flow enforcement runs it as a NOP.
-        if opcode.mnemonic != "endbr64" and (reason := refusal(opcode, features)):
+        if reason := refusal(opcode, frozenset(opcode.features)):
             return f"has {opcode.mnemonic}: {reason}"
     instructions = [line.instruction for line in body]
     if sum(instruction.opcode.x87_stack_change for instruction in instructions):
@@ -49,7 +48,7 @@ def _has_unpredictable_address(instructions: Sequence[Instruction]) -> bool:
             opcode = instruction.opcode
             if reads & tainted or opcode.mnemonic in _UNPREDICTABLE or "saves_state" in opcode.traits:
                 tainted |= writes - {"RSP"} if opcode.mnemonic.startswith(("push", "pop")) else writes
-            if opcode.mnemonic == "pop" and instruction.operands[0] == "RSP" and MEMORY in tainted:
+            if opcode.mnemonic == "pop" and "RSP" in instruction.operands[:1] and MEMORY in tainted:
                 return True
     return any(tainted & _steering(instruction) for instruction in filter(touches_memory, instructions))
 

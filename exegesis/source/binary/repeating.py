@@ -45,17 +45,24 @@ def stagings(block: Block) -> Iterator[Staging]:
         yield Staging(lines, snippets[-1])
     # Code such as `movzx eax, byte ptr [rax]` destroys the pointer that its next repetition needs.
     for snippet in snippets:
-        lost = _written(snippet.instructions) & frozenset().union(*dataflow.addressing(snippet.instructions))
-        moves = [
-            move_immediate(name, value)
-            for name, value in snippet.registers
-            if name in lost and REGISTERS[name].file == "gpr"
-        ]
-        if moves:
-            whole = snippet._replace(
-                instructions=(*snippet.instructions, *moves), code=code + encode_all(moves)
-            )
-            yield Staging(lines, whole, restores_pointers=True)
+        yield from _restoring(lines, snippet)
+    # A function starts with RSP 8 past a multiple of 16, and its first block may rely on that.
+    if stack := dict(snippets[0].registers).get("RSP"):
+        at_entry = dict(snippets[0].registers) | {"RSP": stack + 8}
+        yield from _restoring(lines, snippets[0]._replace(registers=tuple(at_entry.items())))
+
+
+def _restoring(lines: Sequence[Line], snippet: Snippet) -> Iterator[Staging]:
+    instructions = snippet.instructions
+    lost = _written(instructions) & frozenset().union(*dataflow.addressing(instructions))
+    moves = [
+        move_immediate(name, value)
+        for name, value in snippet.registers
+        if name in lost and REGISTERS[name].file == "gpr"
+    ]
+    if moves:
+        whole = snippet._replace(instructions=(*instructions, *moves), code=snippet.code + encode_all(moves))
+        yield Staging(lines, whole, restores_pointers=True)
 
 
 def touches_memory(instruction: Instruction) -> bool:

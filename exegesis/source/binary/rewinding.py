@@ -57,7 +57,7 @@ def _step(instruction: Instruction, root: str, constants: dict[str, int]) -> int
     """What the instruction adds to this whole register, or None if that is not what it does."""
     mnemonic, operands = instruction.opcode.mnemonic, instruction.operands
     if mnemonic in ("push", "pop"):
-        return 8 * _SIGNS[mnemonic] if root == "RSP" and operands[0] != root else None
+        return 8 * _SIGNS[mnemonic] if root == "RSP" and root not in operands[:1] else None
     if root not in REGISTERS or REGISTERS[root].file != "gpr":
         return None
     own = (root, view(root, 32))

@@ -99,9 +99,13 @@ def _earlier_configs(
 
 
 def _without_done(tasks: Iterable[Any], configs: dict[str, Counter[str]]) -> Iterator[Any]:
+    # What was asked for twice has a record for each time.
+    asked: Counter[tuple[str, int | None]] = Counter()
     for task in tasks:
-        done = frozenset(+configs.get(task.name, Counter()))
-        if done:
-            # A name that was asked for twice has a record for each time.
-            configs[task.name].subtract(done)
+        if task.name not in configs:
+            yield task
+            continue
+        request = task.name, getattr(task, "condition", None)
+        asked[request] += 1
+        done = frozenset(config for config, count in configs[task.name].items() if count >= asked[request])
         yield task._replace(done=done)

@@ -48,7 +48,14 @@ class Route:
 
     def lead(self, result: Place, goal: Place, keep_value: bool = False) -> None:
         """Make `goal` depend on `result`. With `keep_value` it is a general register, and stays as it was."""
-        if result.file == MEMORY:
+        if (
+            result.file == MEMORY
+            and goal.file == "mask"
+            and self.draft.opcode.encoding.layout.mask is not None
+        ):
+            # Loaded as it is, the data could make an empty mask, and then nothing more would be stored.
+            result = self._arrive(self._reload(result, self._temporary("vector"), keep_value), "vector")
+        elif result.file == MEMORY:
             result = self._reload(result, goal, keep_value)
             if result == goal and not self.padding:
                 return

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from exegesis.generate import values
 from exegesis.generate.paths import has_vector_index
 from exegesis.generate.variants import Shape, Variant
-from exegesis.isa.build import address, build, encode_all, move_immediate, vector_opcode
+from exegesis.isa.build import build, encode_all, move_immediate, vector_opcode
 from exegesis.isa.effects import STATUS_FLAGS, effects
 from exegesis.isa.instruction import Instruction, Value
-from exegesis.isa.opcode import Opcode
+from exegesis.isa.opcode import ADDRESS_KINDS, Opcode
 from exegesis.isa.registers import HIGH_BYTES, REGISTERS, register_class, roots, view
 from exegesis.snippet import Snippet
 
@@ -18,6 +18,7 @@ from exegesis.snippet import Snippet
 _GENERAL_ORDER = (0, 1, 2, 3, 6, 7, 8, 9, 10, 11, 14, 5, 12, 13)
 _STRING_POINTERS = {"source_index": "RSI", "destination_index": "RDI"}
 _LARGEST_OPERAND = 4096
+_LOCATION_STRIDE = 16
 
 # The register of each operand, by position.
 Assignment = dict[int, str]
@@ -54,6 +55,14 @@ def _candidates(reg_class: str, vector_registers: int, seed: int | None) -> tupl
         random.Random(f"{seed} {members[0].file}").shuffle(low)
         names[:16] = low
     return tuple(names)
+
+
+def _displaced(instruction: Instruction, offset: int) -> Instruction:
+    opcode, operands = instruction
+    if not offset or opcode.encoding.layout.address is None:
+        return instruction
+    at = opcode.encoding.layout.address + ADDRESS_KINDS.index("disp")
+    return Instruction(opcode, (*operands[:at], int(operands[at] or 0) + offset, *operands[at + 1 :]))
 
 
 class Draft:
@@ -183,9 +192,12 @@ class Draft:
         zero = self.constant("GR32", 0)
         self.emit("XOR32rr", zero, zero, zero)
 
-    def reset_memory(self) -> None:
-        """From a vector: a CPU that pairs a store with a load of its size would not wait for the address."""
-        self.emit("MOVUPSmr", *address(None, values.DATA), self.constant("VR128", 1))
+    def spread_over_memory(self, locations: int) -> None:
+        """Repeat the instructions so far, each time with their memory operands on the next location."""
+        stride = max(_LOCATION_STRIDE, self.opcode.memory_bytes)
+        once = self.instructions
+        self.instructions = [_displaced(other, at * stride) for at in range(locations) for other in once]
+        self._memory_size += (locations - 1) * stride
 
     def snippet(self, copies: int, rewind: bytes = b"") -> Snippet:
         """Finish. The listing starts at the opcode under test, wherever the code does."""

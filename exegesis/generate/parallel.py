@@ -158,6 +158,9 @@ def _stride(opcode: Opcode) -> int:
     explicit = any(operand.kind in ("disp", "moffs") for operand in opcode.operands)
     if not explicit or not 0 < opcode.memory_bytes <= _CACHE_LINE or opcode.memory_bytes.bit_count() > 1:
         return 0
+    if "non_temporal" in opcode.traits and opcode.may_store:
+        # They merge in a buffer until they fill its line, and then time the memory instead.
+        return 0
     # Narrow stores into one word can hold up each other's loads.
     return max(8, opcode.memory_bytes)
 

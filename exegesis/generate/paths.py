@@ -82,7 +82,7 @@ def inputs(opcode: Opcode, variant: Variant = DEFAULT) -> list[End]:
     ends = []
     accesses = opcode.may_load or opcode.may_store
     for position, operand in enumerate(opcode.operands):
-        if operand.kind == "reg" and not operand.is_def:
+        if operand.kind == "reg" and (not operand.is_def or operand.is_also_read):
             pointer = opcode.mnemonic in _EXPLICIT_POINTERS
             ends.append(End(f"op{position}", file_of(opcode, position), position, is_address=pointer))
         elif operand.kind in ("base", "index") and (

@@ -21,6 +21,9 @@ from exegesis.snippet import Snippet
 
 # Some CPUs eliminate these only between two different registers.
 _ELIMINABLE = re.compile(r"v?mov(zx|[au]p[sd]|dq[au]\d*)?")
+# Copies that modify memory take turns over this many locations, so that no load waits for a store. Cutting
+# that chain with another store would make each load wait for that one.
+_MODIFIED_LOCATIONS = 16
 
 
 class Chain(NamedTuple):
@@ -57,8 +60,10 @@ def chain(opcode: Opcode, path: Path, target: Target, variant: Variant = DEFAULT
         separable = x87.close(route, path, source, result)
     elif not copies:
         route.lead(result, source, keep_value)
-    _cut_other_paths(draft, instruction, path, source, draft.written())
-    return Chain(draft.snippet(1), path, tuple(route.closers), separable)
+    _cut_other_paths(draft, instruction, source, draft.written())
+    locations = _MODIFIED_LOCATIONS if source.file != MEMORY and modifies_memory(opcode) else 1
+    draft.spread_over_memory(locations)
+    return Chain(draft.snippet(locations), path, tuple(route.closers) * locations, separable)
 
 
 def share_sources(draft: Draft, registers: Assignment) -> Assignment:
@@ -91,6 +96,8 @@ def _without_closers(draft: Draft, registers: Assignment, path: Path) -> list[As
         return [_renamed(draft, registers, {new: old} if source.position is None else {old: new})]
     if alone and not _ELIMINABLE.fullmatch(opcode.mnemonic):
         return [_renamed(draft, registers, {new: old})]
+    if modifies_memory(opcode):
+        return None
     return [registers, _renamed(draft, registers, {old: new, new: old})]
 
 
@@ -106,14 +113,15 @@ def _renamed(draft: Draft, registers: Assignment, changes: dict[str, str]) -> As
 
 def _is_written(opcode: Opcode, end: End) -> bool:
     if end.position is not None:
-        return opcode.operands[end.position].tied_to is not None or opcode.operands[end.position].is_modified
+        operand = opcode.operands[end.position]
+        return operand.tied_to is not None or operand.is_modified or operand.is_def
     return _overlaps(end, opcode.implicit_writes)
 
 
 def _is_read(opcode: Opcode, end: End) -> bool:
     if end.position is not None:
         tied = any(operand.tied_to == end.position for operand in opcode.operands)
-        return tied or opcode.operands[end.position].is_modified
+        return tied or opcode.operands[end.position].is_modified or opcode.operands[end.position].is_also_read
     return _overlaps(end, opcode.implicit_reads)
 
 
@@ -148,12 +156,10 @@ def _emit_alternating(draft: Draft, copies: list[Assignment], path: Path) -> Non
     draft.instructions = []
     for this, other in ((0, 1), (1, 0)):
         draft.instructions.append(instructions[this])
-        _cut_other_paths(draft, instructions[other], path, _place(draft, copies[other], path.source), written)
+        _cut_other_paths(draft, instructions[other], _place(draft, copies[other], path.source), written)
 
 
-def _cut_other_paths(
-    draft: Draft, reader: Instruction, path: Path, source: Place, written: frozenset[str]
-) -> None:
+def _cut_other_paths(draft: Draft, reader: Instruction, source: Place, written: frozenset[str]) -> None:
     """Reset each input of `reader` that the snippet changes, except the source of the path."""
     stale = effects(reader).reads & written
     kept = () if source.file in ("flags", MEMORY) else roots(source.name)
@@ -162,7 +168,3 @@ def _cut_other_paths(
             draft.reset(root)
     if source.file != "flags" and (stale & STATUS_FLAGS or "keeps_flags_if_zero" in reader.opcode.traits):
         draft.reset_flags()
-    # A path that ends in memory shares the store and the load with the chain through memory, so that is
-    # never the longer one. A second store would only make the CPU guess wrongly which to forward.
-    if modifies_memory(reader.opcode) and MEMORY not in (source.file, path.target.file):
-        draft.reset_memory()

@@ -42,11 +42,16 @@ _MEMORY_WORDS = {
     "popfq": (0, 1),
 }
 # Their general registers decide whether they fault, or how much work they do.
-_FIXED_VALUES = INTEGER_DIVISIONS | set(_GENERAL_VALUES) | {"lar", "lsl", "verr", "verw"}
+_FIXED_VALUES = (
+    INTEGER_DIVISIONS | set(_GENERAL_VALUES) | {"lar", "lsl", "verr", "verw", "loop", "loope", "loopne"}
+)
 # With a memory operand, the bit number is part of the address.
 _BIT_TESTS = ("bt", "btc", "btr", "bts")
 # Fed their own results, these leave their domain or reach a shortcut.
-_X87_DRIFTING = "f2xm1 fcos fpatan fprem fprem1 fptan fscale fsin fsincos fxtract fyl2x fyl2xp1".split()  # noqa: SIM905
+_X87_DRIFTING = (
+    *("f2xm1", "fcos", "fidiv", "fidivr", "fpatan", "fprem", "fprem1"),
+    *("fptan", "fscale", "fsin", "fsincos", "fxtract", "fyl2x", "fyl2xp1"),
+)
 
 
 def must_keep_value(opcode: Opcode, end: End) -> bool:
@@ -91,7 +96,7 @@ def operand_value(opcode: Opcode, position: int, register: str, variant: Variant
 
 def x87_values(opcode: Opcode, variant: Variant) -> tuple[int, int]:
     """The values of ST0 and ST1."""
-    if opcode.mnemonic in _X87_DRIFTING:
+    if opcode.mnemonic in _X87_DRIFTING and not variant.fast:
         # About 0.15 and 1.2, which are in the domain of them all.
         return _ordinary("f80") - (3 << 64), _ordinary("f80")
     return _lane(opcode, "f80", variant, is_last=False), _lane(opcode, "f80", variant, is_last=True)
@@ -142,9 +147,10 @@ def _lane(opcode: Opcode, element: str, variant: Variant, is_last: bool) -> int:
         return _GENERAL_VALUES.get(opcode.mnemonic, 3 if slow else 1)
     if not slow:
         return _float(element, 0, 0)
-    # The number just below one is its own square root, and dividing by it changes next to nothing.
-    just_below_one = _float(element, -1, (1 << _FLOAT_FORMATS[element][1]) - 1)
-    return just_below_one if is_last or "sqrt" in opcode.mnemonic else _ordinary(element)
+    # The number just below one is its own square root. Quotients of it and a near neighbour use every bit,
+    # and hardly drift whichever of the two is the divisor.
+    steps_below_one = 1 if is_last or "sqrt" in opcode.mnemonic else 3
+    return _float(element, -1, (1 << _FLOAT_FORMATS[element][1]) - steps_below_one)
 
 
 def _ordinary(element: str) -> int:

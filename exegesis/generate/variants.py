@@ -7,7 +7,7 @@ from exegesis.isa.registers import REGISTERS, register_class
 
 # Their timing depends on the data on at least some CPUs.
 INTEGER_DIVISIONS = frozenset({"div", "idiv"})
-_FLOAT_DIVISIONS = ("div", "vdiv", "sqrt", "vsqrt", "fdiv", "fsqrt")
+_FLOAT_DIVISIONS = ("div", "vdiv", "sqrt", "vsqrt", "fdiv", "fidiv", "fsqrt")
 
 
 class Shape(NamedTuple):

@@ -2,7 +2,6 @@
 
 import math
 import os
-import resource
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,10 +33,10 @@ class Bench:
         # The most batches for one estimate, as a multiple of the usual number.
         self.effort = 1
         # A run on a busy core may never see the probe undisturbed, so its best is kept between runs.
-        self._core_kind = (
+        self.core_kind = (
             f"{host.host().identity} {clock_name} {os.sched_getaffinity(0) <= host.efficiency_cpus()}"
         )
-        self._stored_floor = Floor(*cache.load("probe-floor", self._core_kind) or ())
+        self._stored_floor = Floor(*cache.load("probe-floor", self.core_kind) or ())
         self._tracker = FloorTracker(self._stored_floor)
 
     @property
@@ -68,16 +67,18 @@ class Bench:
         result = settle(sample, loop, self.calibration.window, self._tracker, 0 if rough else self.effort)
         if self._tracker.floor != self._stored_floor:
             self._stored_floor = self._tracker.floor
-            cache.store("probe-floor", self._core_kind, self._stored_floor)
+            cache.store("probe-floor", self.core_kind, self._stored_floor)
         if result is None:
             raise BenchmarkError("nearly every batch of samples was interrupted")
         return result
 
-    def sample(self, runs: Sequence[Run], rounds: int) -> list[int] | None:
+    def sample(self, runs: Sequence[Run], rounds: int, expected_seconds: int = 0) -> list[int] | None:
         """Time a short and a long run among references and probes. None if the counters were taken away."""
         references, probe = self.calibration.references, self.calibration.probe
         schedule = [*references, probe, runs[0], probe, runs[1], probe]
-        counts = self.clock.counts(self.arena.sample(self.clock, schedule, _WARM_UP_ROUNDS + rounds))
+        counts = self.clock.counts(
+            self.arena.sample(self.clock, schedule, _WARM_UP_ROUNDS + rounds, expected_seconds)
+        )
         return counts and counts[_WARM_UP_ROUNDS * len(schedule) :]
 
     def read(self, runs: Sequence[Run], repetitions: tuple[int, int], rounds: int) -> Reading | None:
@@ -121,4 +122,6 @@ class Bench:
 
 def _placement() -> tuple[int, int]:
     """The CPU that the thread is on, and how often it has been preempted."""
+    import resource
+
     return libc.sched_getcpu(), resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw

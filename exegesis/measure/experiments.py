@@ -62,7 +62,7 @@ def _default_paths(opcode: Opcode, variant: Variant) -> tuple[Path, ...]:
 
 def _operand_pairs(opcode: Opcode, chosen: list[Variant]) -> list[Experiment]:
     # Speeds and idioms always get pairs of their own; other variants only on request.
-    kinds = [DEFAULT._replace(config="slow" if is_data_dependent(opcode) else "")]
+    kinds = [DEFAULT._replace(config="slow" if is_data_dependent(opcode) else "")] * (DEFAULT in chosen)
     kinds += [
         variant
         for variant in variants(opcode)[1:]

@@ -41,9 +41,9 @@ class Timing(NamedTuple):
 def time_snippet(bench: Bench, snippet: Snippet, repetition: Repetition, is_chain: bool = False) -> Timing:
     if repetition == Repetition():
         return Timing(bench.time(snippet, is_chain=is_chain))
-    result, readings = time_as_prescribed(bench, snippet, repetition)
     # Prescribed runs cannot tell a neighbour, or code too long for the caches, from the snippet's own cost.
     adaptive = bench.time(snippet, is_chain=is_chain)
+    result, readings = time_as_prescribed(bench, snippet, repetition, adaptive.cycles)
     if result.trusted and abs(result.cycles - adaptive.cycles) > _CONFIRMED * adaptive.cycles:
         doubt = f"a short loop takes {adaptive.cycles:.3g} cycles for each repetition"
         result = result._replace(

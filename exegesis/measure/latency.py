@@ -24,7 +24,6 @@ _QUALITIES = ("measured", "derived", "upper_bound")
 _MOST_PADDING = 200
 # Bursts this short never fill a scheduler.
 _BURSTS = (6, 22)
-_EARLY_FORWARDING = "a CPU that predicts forwarding does not wait for the address of a store"
 _SIMPLE_VECTOR_OPERATION = Closer("PSHUFDri", "op1 -> op0")
 
 
@@ -83,6 +82,9 @@ def _measure_chain(bench: Bench, chain: Chain, repetition: Repetition) -> Findin
         )
     if not chain.separable:
         notes.append("includes exchanges on the x87 stack")
+    if doubt := _doubt_about_store(chain):
+        notes.append(doubt)
+        greatest = math.inf
     return timed_finding(
         "latency",
         chain.snippet,
@@ -91,8 +93,19 @@ def _measure_chain(bench: Bench, chain: Chain, repetition: Repetition) -> Findin
         (closing, least, greatest),
         path=str(chain.path),
         closing=round(closing, 3),
-        notes=notes
-        + [_EARLY_FORWARDING] * (chain.path.source.is_address and chain.path.target.file == MEMORY),
+        notes=notes,
+    )
+
+
+def _doubt_about_store(chain: Chain) -> str:
+    """Why a store-to-load time differs from run to run, if it does."""
+    if chain.path.target.file != MEMORY:
+        return ""
+    if "non_temporal" in chain.snippet.instructions[0].opcode.traits:
+        return "the load waits for memory whenever the store has left its buffer"
+    return (
+        "how long the load waits for the address depends on what the CPU predicts"
+        * chain.path.source.is_address
     )
 
 
@@ -110,7 +123,9 @@ def _lengthened(
     bench: Bench, chain: Chain, finding: Finding, variant: Variant, settings: Settings
 ) -> Finding:
     """A chain no slower than independent copies may only show the throughput. Pad it until it must wait."""
-    if longer := _padded(bench, chain, math.ceil(1.5 * _per_snippet(finding)) + 1, variant, settings):
+    if longer := _padded(
+        bench, chain, math.ceil(1.5 * _per_snippet(finding) / chain.snippet.copies) + 1, variant, settings
+    ):
         if _value(longer) < 2 * _SAME:
             return _with_note(
                 longer, "the result does not wait for this input, or the instruction is eliminated"

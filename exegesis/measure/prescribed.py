@@ -12,24 +12,25 @@ from exegesis.snippet import Snippet
 
 _DEFAULT_REPEAT_COUNT = 30
 _DEFAULT_LOOP_BODY = 256
-# Keeps each call into native code far below the limit for a hang.
-_INSTRUCTIONS_PER_CALL = 10_000_000
+# In cycles a second. It sizes the calls into native code, so that a long run is not taken for a hang.
+_SLOWEST_CLOCK = 1e9
+_ROUNDS_WITH_WARM_UP = 3
 _ROUNDS_PER_CALL = 1000
 # Readings further apart than this share were disturbed.
 _AGREEMENT = 0.05
 
 
 def time_as_prescribed(
-    bench: Bench, snippet: Snippet, repetition: Repetition
+    bench: Bench, snippet: Snippet, repetition: Repetition, expected_cycles: float
 ) -> tuple[Estimate, list[float]]:
     """The aggregated cycles of one repetition, and each reading."""
     if repetition.mode == "min":
         both = [
-            time_as_prescribed(bench, snippet, repetition._replace(mode=mode))
+            time_as_prescribed(bench, snippet, repetition._replace(mode=mode), expected_cycles)
             for mode in ("duplicate", "loop")
         ]
         return min(both, key=lambda timing: timing[0].cycles)
-    readings = _readings(bench, snippet, repetition)
+    readings = _readings(bench, snippet, repetition, expected_cycles)
     ordered = sorted(readings)
     median = ordered[len(ordered) // 2]
     by_name = {
@@ -52,15 +53,19 @@ def time_as_prescribed(
     return Estimate(cycles, low * 0.99, high * 1.01, trusted=trusted, doubt=doubt), readings
 
 
-def _readings(bench: Bench, snippet: Snippet, repetition: Repetition) -> list[float]:
+def _readings(bench: Bench, snippet: Snippet, repetition: Repetition, expected_cycles: float) -> list[float]:
     instructions = repetition.min_instructions or DEFAULT_MIN_INSTRUCTIONS
     runs, repetitions = _load(bench, bench.frame(snippet), repetition, instructions)
     wanted = repetition.repeat_count or _DEFAULT_REPEAT_COUNT
-    per_call = max(1, min(_ROUNDS_PER_CALL, _INSTRUCTIONS_PER_CALL // instructions))
+    # A round runs the prescribed length up to three times.
+    round_seconds = 3 * repetitions * expected_cycles / _SLOWEST_CLOCK
+    per_call = max(1, int(min(_ROUNDS_PER_CALL, 1 / max(round_seconds, 1e-9))))
     scale, columns = bench.calibration.scale, WINDOWS_PER_ROUND
     readings: list[float] = []
     while len(readings) < wanted:
-        samples = bench.sample(runs, min(per_call, max(wanted, _DEFAULT_REPEAT_COUNT)))
+        samples = bench.sample(
+            runs, min(per_call, max(wanted, _DEFAULT_REPEAT_COUNT)), int(_ROUNDS_WITH_WARM_UP * round_seconds)
+        )
         ticks = samples and ticks_per_cycle(samples[::columns], samples[1::columns], scale)[0]
         if not samples or not ticks or ticks < 0:
             raise BenchmarkError("the clock did not run throughout the samples")

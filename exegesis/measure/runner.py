@@ -57,7 +57,7 @@ def choose_cpus(jobs: int | None = None, cpu: int | None = None) -> tuple[int, .
     if jobs is not None and jobs > len(cores):
         raise ExegesisError(f"-jobs={jobs} asks for more physical cores than the {len(cores)} available")
     # The first CPU tends to take the interrupts.
-    return tuple(cores[::-1][:jobs])
+    return tuple(cores[::-1][: jobs or host.cpu_quota()])
 
 
 if host.can_measure():

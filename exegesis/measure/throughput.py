@@ -1,17 +1,26 @@
 """Inverse throughput: time independent copies, and check that nothing but the opcode set the pace."""
 
+import math
+
+from exegesis import cache
 from exegesis.generate import parallel
+from exegesis.generate.draft import Target
 from exegesis.generate.parallel import Block
+from exegesis.generate.paths import outputs
 from exegesis.generate.variants import Variant
 from exegesis.isa.opcode import Opcode
+from exegesis.isa.table import opcode as opcode_named
 from exegesis.measure.bench import Bench
-from exegesis.measure.finding import Finding, time_snippet, timed_finding
+from exegesis.measure.finding import Finding, Timing, time_snippet, timed_finding
 from exegesis.measure.settings import Settings
 
 # A change of under this share is no change.
 _SAME = 0.04
 # With this many chains side by side, no latency can be the limit.
 _ENOUGH_CHAINS = 14
+_CLOSE_TO_LATENCY = 0.7
+_CACHE_LINE = 64
+_MASK_WITNESS = "VPCMPEQDZrm"
 
 
 def measure_throughput(bench: Bench, opcode: Opcode, variant: Variant, settings: Settings) -> Finding:
@@ -24,6 +33,7 @@ def measure_throughput(bench: Bench, opcode: Opcode, variant: Variant, settings:
         if bare_timing.estimate.high < timing.estimate.low:
             block, timing = bare, bare_timing
     snippet = block.snippet
+    timing = _with_mask_witness(bench, opcode, timing, snippet.copies)
     total = timing.estimate
     limit, note, least = (
         _other_limit(bench, block, variant, settings, total.cycles) if total.trusted else ("", "", 0)
@@ -56,14 +66,57 @@ def _other_limit(
                 "the dependency breakers may be the limit",
                 max(front_end, cycles - extra),
             )
-    if 0 < block.chains < _ENOUGH_CHAINS:
-        single = parallel.block(opcode, settings.target, variant, most_copies=1).snippet
-        rounds = snippet.copies // block.chains
-        latency = rounds * bench.time(single, is_chain=True, rough=True).cycles
-        if (1 - 2 * _SAME) * cycles < latency < (1 + _SAME) * cycles:
-            return (
-                "registers",
-                f"only {block.chains} of its copies can overlap, which may not hide the latency",
-                front_end,
-            )
+    if 0 < block.chains < _ENOUGH_CHAINS and _needs_more_chains(bench, block, variant, settings, cycles):
+        return (
+            "registers",
+            f"only {block.chains} of its copies can overlap, which may not hide the latency",
+            front_end,
+        )
+    if "non_temporal" in opcode.traits and opcode.may_store and opcode.memory_bytes >= _CACHE_LINE:
+        return "memory", "each store fills a line, and so goes to memory", front_end
     return "", "", 0
+
+
+def _needs_more_chains(
+    bench: Bench, block: Block, variant: Variant, settings: Settings, cycles: float
+) -> bool:
+    """True if one chain takes most of the block's time, and one fewer makes each copy slower."""
+    opcode, copies = block.snippet.instructions[0].opcode, block.snippet.copies
+    single = parallel.block(opcode, settings.target, variant, most_copies=1).snippet
+    latency = copies // block.chains * bench.time(single, is_chain=True, rough=True).cycles
+    if not _CLOSE_TO_LATENCY * cycles < latency < (1 + _SAME) * cycles:
+        return False
+    if block.chains == 1:
+        return True
+    fewer = parallel.block(opcode, settings.target, variant, most_copies=block.chains - 1).snippet
+    return bench.time(fewer).cycles / fewer.copies > (1 + _SAME) * cycles / copies
+
+
+def _with_mask_witness(bench: Bench, opcode: Opcode, timing: Timing, copies: int) -> Timing:
+    """Check a load into a mask against a fixed one, whose best is remembered.
+
+    These keep the most mask registers in flight. A thread that is merely awake on the same core takes
+    its share of those, and the probe does not see it.
+    """
+    if (
+        not opcode.may_load
+        or not any(end.file == "mask" for end in outputs(opcode))
+        or opcode.encoding.space != "evex"
+    ):
+        return timing
+    witness = parallel.block(opcode_named(_MASK_WITNESS), Target(bench.features)).snippet
+    seen = bench.time(witness)
+    now, result = seen.cycles / witness.copies, timing.estimate
+    best = bench.known.get(_MASK_WITNESS) or cache.load(_MASK_WITNESS, bench.core_kind) or math.inf
+    if seen.trusted and now < (1 - _SAME) * best:
+        best = now
+        cache.store(_MASK_WITNESS, bench.core_kind, best)
+    bench.known[_MASK_WITNESS] = best
+    if not (1 + 2 * _SAME) * best < min(now, result.cycles / copies) or result.cycles / copies > 2 * now:
+        return timing
+    doubt = "another thread held part of the mask registers"
+    return timing._replace(
+        estimate=result._replace(
+            low=result.low * best / now, trusted=False, limited_by="neighbour", doubt=doubt
+        )
+    )

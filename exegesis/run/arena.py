@@ -14,7 +14,12 @@ from exegesis.run import driver, layout
 from exegesis.run.assemble import assemble
 from exegesis.run.clocks import Clock
 from exegesis.run.frame import Kernel, relocate
+from exegesis.run.host import require_measurable
 from exegesis.snippet import SCRATCH_ADDRESS, SCRATCH_SIZE, Memory, Snippet
+
+if os.name != "posix":
+    # Every way to measure imports this module, and the names below do not exist there.
+    require_measurable()
 
 HANG_SECONDS = 5
 FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGTRAP, signal.SIGSYS)
@@ -154,7 +159,9 @@ class Arena:
         for address, size, pattern in memory:
             _fill(address, size, pattern)
 
-    def sample(self, clock: Clock, schedule: Sequence[tuple[int, int]], rounds: int) -> list[int]:
+    def sample(
+        self, clock: Clock, schedule: Sequence[tuple[int, int]], rounds: int, expected_seconds: int = 0
+    ) -> list[int]:
         """Run each (entry, iterations) in turn, `rounds` times; return `clock.words` numbers for each run."""
         count = rounds * len(schedule) * clock.words
         if 8 * count > layout.SAMPLES_SIZE:
@@ -168,7 +175,7 @@ class Arena:
         write(layout.SCHEDULE, struct.pack(f"{len(table) + 1}q", *table, 0))
         self._set(layout.ROUNDS, rounds)
         # The alarm's default action ends a worker that hangs, even one whose parent is gone.
-        signal.alarm(HANG_SECONDS)
+        signal.alarm(HANG_SECONDS + expected_seconds)
         self._drive()
         signal.alarm(0)
         if number := self._get(layout.FAULT_SIGNAL):

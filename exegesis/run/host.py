@@ -81,7 +81,14 @@ def allowed_cpus() -> set[int]:
 
 
 def efficiency_cpus() -> set[int]:
-    return parse_cpu_list(read_setting(Path("/sys/devices/cpu_atom/cpus")))
+    kinds = (Path("/sys/devices", kind, "cpus") for kind in ("cpu_atom", "cpu_lowpower"))
+    return {cpu for kind in kinds for cpu in parse_cpu_list(read_setting(kind))}
+
+
+def cpu_quota() -> int | None:
+    """How many CPUs' worth of time a container grants, rounded up. None if there is no limit."""
+    quota, _, period = read_setting(Path("/sys/fs/cgroup/cpu.max")).partition(" ")
+    return -(-int(quota) // int(period)) if quota.isdecimal() else None
 
 
 def physical_cores() -> list[int]:

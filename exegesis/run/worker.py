@@ -7,22 +7,23 @@ import signal
 import struct
 import sys
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
 from exegesis.errors import ExegesisError
 
 _LENGTH = struct.Struct("Q")
-# Far from the low numbers, which a snippet's own system calls are likely to name.
-_TASKS, _RESULTS = 100, 101
+# Above the low numbers, which a snippet's own system calls are likely to name.
+_LOWEST_PIPE = 16
 
 
 class Worker:
     """The parent's handle. The child calls `prepare()` once, then `task(prepared)` for each task sent."""
 
     def __init__(self, cpu: int, prepare: Callable[[], Any]) -> None:
-        child_tasks, self.tasks = os.pipe()
-        self.results, child_results = os.pipe()
+        child_tasks, self.tasks = _pipe()
+        self.results, child_results = _pipe()
         self._pid = _start(child_tasks, child_results)
         os.close(child_tasks)
         os.close(child_results)
@@ -70,11 +71,26 @@ class Worker:
             os.killpg(self._pid, signal.SIGKILL)
 
 
+def _pipe() -> tuple[int, int]:
+    import fcntl
+
+    ends = os.pipe()
+    try:
+        reading, writing = (fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, _LOWEST_PIPE) for end in ends)
+    finally:
+        for end in ends:
+            os.close(end)
+    return reading, writing
+
+
 def _start(tasks: int, results: int) -> int:
     """Fork, which saves a whole start-up, unless other threads could be holding locks."""
     if len(list(Path("/proc/self/task").iterdir())) > 1:
-        program = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import serve; serve()"
-        moves = [(os.POSIX_SPAWN_DUP2, tasks, _TASKS), (os.POSIX_SPAWN_DUP2, results, _RESULTS)]
+        program = (
+            f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import serve; serve({tasks}, {results})"
+        )
+        # Duplicating a file onto itself keeps it open in the new program.
+        moves = [(os.POSIX_SPAWN_DUP2, file, file) for file in (tasks, results)]
         arguments = [sys.executable, "-c", program]
         return os.posix_spawn(sys.executable, arguments, os.environ, file_actions=moves, setsid=True)
     # Ctrl-C between the fork and setsid would unwind the parent's stack in the child.
@@ -84,31 +100,29 @@ def _start(tasks: int, results: int) -> int:
             return pid
         try:
             os.setsid()
-            os.dup2(tasks, _TASKS)
-            os.dup2(results, _RESULTS)
-            serve()
+            serve(tasks, results)
         finally:
             os._exit(1)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def serve() -> NoReturn:
+def serve(tasks: int, results: int) -> NoReturn:
     """The child's whole life. It ends when the parent closes the pipe, or dies."""
     # A snippet that writes to standard output must not land among the records.
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, 0)
     os.dup2(null, 1)
-    os.closerange(3, _TASKS)
-    os.closerange(_RESULTS + 1, os.sysconf("SC_OPEN_MAX"))
+    for kept, next_kept in pairwise([2, *sorted((tasks, results)), os.sysconf("SC_OPEN_MAX")]):
+        os.closerange(kept + 1, next_kept)
     for number in (signal.SIGALRM, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGINT])
     with contextlib.suppress(EOFError, BrokenPipeError):
-        cpu, prepare = _receive(_TASKS)
+        cpu, prepare = _receive(tasks)
         prepared = None
         while True:
-            task = _receive(_TASKS)
+            task = _receive(tasks)
             try:
                 if prepared is None:
                     os.sched_setaffinity(0, {cpu})
@@ -122,7 +136,7 @@ def serve() -> NoReturn:
                 outcome = (False, error)
             rest = memoryview(_message(outcome))
             while rest:
-                rest = rest[os.write(_RESULTS, rest) :]
+                rest = rest[os.write(results, rest) :]
     os._exit(0)
 
 

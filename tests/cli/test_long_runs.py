@@ -15,7 +15,7 @@ from exegesis.results.reader import read_records
 from tests.command import EXEGESIS, failure, run
 
 DRY = ["-mcpu=haswell", "-benchmark-phase=prepare-snippet", "-mode=latency"]
-PAIRS = [*DRY, "-operand-pairs", "-opcode-name=ADD32rr,MUL64r,SYSCALL,ADD32rr"]
+PAIRS = [*DRY, "-operand-pairs", "-opcode-name=ADD32rr,MUL64r,SYSCALL,ADD32rr,sete,setne"]
 SWEEP = ["-mode=latency", "-opcode-index=-1"]
 
 
@@ -23,7 +23,7 @@ def test_resume_continues_from_a_cut_at_any_place(tmp_path):
     path = tmp_path / "out.yaml"
     assert main([*PAIRS, f"-benchmarks-file={path}"]) == 0
     whole = path.read_bytes()
-    for length in [0, 1, 3, *range(50, len(whole), 499), len(whole) - 1, len(whole)]:
+    for length in [0, 1, 3, *range(50, len(whole), 997), len(whole) - 1, len(whole)]:
         path.write_bytes(whole[:length] + b"\0" * (length % 2))
         assert main([*PAIRS, f"-benchmarks-file={path}", "-resume"]) == 0
         assert path.read_bytes() == whole

@@ -5,6 +5,7 @@ from exegesis.isa.registers import REGISTERS, roots
 
 _X87_SLOTS = [f"ST{depth}" for depth in range(8)]
 _CELL = 8
+_LONG_DONE = 16
 
 
 class Flow:
@@ -133,9 +134,9 @@ def latency_faults(snippet, path):
             same_output = output in locations(writer, target) or (
                 {output, target} <= STATUS_FLAGS and ((output == "CF") == (target == "CF") or here == output)
             )
-            # Through the same store and load as the path, so it cannot be the longer.
-            within_path = here == output == target == MEMORY
-            if not (same_input and same_output) and not within_path:
+            # Through memory, a copy may meet only its own last repetition, which is long done.
+            spread_out = here == output == MEMORY and writer == reader and snippet.copies >= _LONG_DONE
+            if not (same_input and same_output) and not spread_out:
                 faults.append(f"{output} also flows into {here}")
     return faults
 

@@ -60,6 +60,10 @@ def test_loads_chain_through_their_address():
     assert 4.7 < latency("ADD32rm", "base -> op0") < 6.4
 
 
+def test_modifying_memory_does_not_add_a_store_to_the_chain():
+    assert latency("XADD32rm") < latency("ADD32rm") + 2.5
+
+
 def test_a_store_gives_its_store_to_load_time():
     assert 3.5 < latency("MOV64mr") < 12
 

@@ -8,6 +8,7 @@ from exegesis.errors import ExegesisError
 from exegesis.measure.bench import Bench
 from exegesis.run import host
 from exegesis.run.pool import WINDOW, Pool
+from exegesis.run.worker import Worker
 from tests.run.pool_tasks import Echo, Execute
 
 pytestmark = pytest.mark.x86
@@ -52,6 +53,17 @@ def test_a_worker_is_pinned_kept_and_finally_gone(pool):
     pool.close()
     with pytest.raises(ProcessLookupError):
         os.kill(pid, 0)
+
+
+def test_many_workers_keep_their_pipes_apart():
+    cpu = host.physical_cores()[0]
+    workers = [Worker(cpu, list) for _ in range(64)]
+    for number, worker in enumerate(workers):
+        worker.send(Echo(number))
+    results = [worker.receive() for worker in workers]
+    for worker in workers:
+        worker.stop()
+    assert results == list(range(64))
 
 
 def test_workers_start_from_a_thread(pool):

@@ -1,7 +1,8 @@
 """`exegesis blocks`."""
 
+import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -55,7 +56,7 @@ def command(file: str | None, function: tuple[str, ...], cfg: str | None, **opti
             check_output(output, filter(None, (source, other)))
 
     if options["hex"]:
-        _record(exegesis.read_hex_blocks(source), options)
+        _record(_hex_blocks(source), options)
     elif function:
         _measure_functions(source, function, cfg, records_file, options)
     elif cfg or records_file or options["resume"] or options["shard"]:
@@ -64,6 +65,13 @@ def command(file: str | None, function: tuple[str, ...], cfg: str | None, **opti
         from exegesis.report.blocks import function_lines
 
         click.echo("\n".join(function_lines(exegesis.Binary(source).functions)))
+
+
+def _hex_blocks(path: str) -> Iterator["exegesis.Block"]:
+    blocks = exegesis.read_hex_blocks(path)
+    if (first := next(blocks, None)) is None:
+        raise ExegesisError(f"{path} holds no blocks")
+    return itertools.chain([first], blocks)
 
 
 def _measure_functions(

@@ -57,7 +57,7 @@ def measure_block(bench: Bench, block: Block, settings: Settings) -> Finding:
 
 
 def _unrolled(bench: Bench, staging: Staging, settings: Settings) -> _Result:
-    """Rewinding would cut a chain through memory, so it is only for pointers that would leave L1."""
+    """Rewinding makes the block meet its own stores again, so it is only for pointers that would leave L1."""
 
     def time(snippet: Snippet, most_pages: int, period: int = 0) -> _Result:
         with _paged(bench, snippet, most_pages) as pages:

@@ -1,5 +1,7 @@
 """Keeps the pointers that a block advances within the L1 cache."""
 
+from typing import NamedTuple
+
 from exegesis.isa.build import address, build, encode_all
 from exegesis.isa.effects import effects
 from exegesis.isa.instruction import Instruction
@@ -12,13 +14,24 @@ _SPAN, _INSTRUCTIONS = 2048, 256
 # Rewinding sooner would let each store meet a load of the same address.
 _SHORTEST_PERIOD = 4
 _LONGEST_STRIDE = 1 << 28
+# A store further back than this many repetitions has long finished.
+_REACH = 32
 _SIGNS = {"add": 1, "sub": -1, "inc": 1, "dec": -1, "pop": 1, "push": -1}
 
 
+class _Access(NamedTuple):
+    """The bytes from `start` to `end`, past what the registers add up to when a repetition begins."""
+
+    registers: frozenset[tuple[str, int]]
+    start: int
+    end: int
+    stride: int
+
+
 def rewind_period(staging: Staging) -> int:
-    """After how many repetitions to take the pointers back, or 0 if none advances by a fixed step."""
+    """After how many repetitions to take the pointers back, or 0 if none can be."""
     longest = max(map(abs, _strides(staging.snippet).values()), default=0)
-    if not 0 < longest < _LONGEST_STRIDE:
+    if not 0 < longest < _LONGEST_STRIDE or _reads_earlier_stores(staging.snippet):
         return 0
     return max(2, min(max(_SHORTEST_PERIOD, _SPAN // longest), _INSTRUCTIONS // len(staging.lines)))
 
@@ -39,6 +52,38 @@ def rewound(staging: Staging, period: int) -> Snippet:
             last[at] = _advance(str(step.operands[0]), own - period * stride)
     code = snippet.code * (period - 1) + b"".join(last + after)
     return snippet._replace(code=code, instructions=snippet.instructions * period)
+
+
+def _reads_earlier_stores(snippet: Snippet) -> bool:
+    """True for a recurrence such as a[i] = f(a[i - 1]). Rewinding would cut it into pieces that overlap."""
+    initial, strides = dict(snippet.registers), _strides(snippet)
+    # A moving stack pointer is an artefact of repeating, so nothing real passes through it.
+    strides.pop("RSP", None)
+    moved = dict.fromkeys(strides, 0)
+    loads, stores = [], []
+    for instruction in snippet.instructions:
+        opcode = instruction.opcode
+        if (at := opcode.encoding.layout.address) is not None:
+            base, scale, index, displacement, _ = instruction.operands[at : at + 5]
+            terms = [
+                (REGISTERS[name].root, int(times or 1))
+                for name, times in ((base, 1), (index, scale))
+                if isinstance(name, str)
+            ]
+            start = int(displacement or 0) + sum(times * moved.get(root, 0) for root, times in terms)
+            stride = sum(times * strides.get(root, 0) for root, times in terms)
+            access = _Access(frozenset(terms), start, start + max(1, opcode.memory_bytes), stride)
+            loads += [access] * (opcode.may_load and stride != 0)
+            stores += [access] * (opcode.may_store and stride != 0)
+        for root in moved.keys() & effects(instruction).writes:
+            moved[root] += _step(instruction, root, initial) or 0
+    return any(
+        store.start < load.end + later * load.stride and load.start + later * load.stride < store.end
+        for load in set(loads)
+        for store in set(stores)
+        if load.registers == store.registers
+        for later in range(1, _REACH)
+    )
 
 
 def _strides(snippet: Snippet) -> dict[str, int]:

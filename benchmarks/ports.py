@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, compress
 from pathlib import Path
 
 from exegesis.generate import mixes, parallel
@@ -24,7 +24,7 @@ from exegesis.isa.table import opcode
 from exegesis.measure.bench import Bench
 from exegesis.measure.uops import port_map_of
 from exegesis.ports.inference import MOST_DECODED, uses_vector_unit
-from exegesis.ports.model import clusters, confined
+from exegesis.ports.model import port_cycles
 from exegesis.results.reader import read_records
 from exegesis.run import host
 
@@ -79,27 +79,21 @@ def predict(records, port_map):
     return port_map.cycles(usage, sum(record.value for record in records), vector)
 
 
-def contended_cycles(usage, exponent):
-    """Like `port_cycles`, but limits that are nearly tight at once add up, as a p-norm."""
-    unions = set(usage)
-    for _ in usage:
-        unions |= {union | ports for union in unions for ports in usage if union & ports}
-    limits = {union: confined(usage, union) / union.bit_count() for union in unions}
-    sums = [sum(limits[union] ** exponent for union in unions if union & each) for each in clusters(usage)]
-    return max(sums, default=0) ** (1 / exponent)
+def overlap_partly(first, second):
+    return first & second not in (0, first, second)
 
 
-def contention_exponent(bench, port_map):
-    """The exponent that best fits the pairs of blockers whose sets overlap. No random mix has a say in it."""
-    observed = []
-    for pair in combinations(port_map.blockers, 2):
-        if pair[0].ports & pair[1].ports not in (0, pair[0].ports, pair[1].ports):
-            mix = mixes.interleave([(mixes.blockers(opcode(each.opcode)), COPIES) for each in pair])
-            observed.append(({each.ports: 1 for each in pair}, trusted_cycles(bench, mix) / COPIES))
-    return min(
-        range(64, 1, -1),
-        key=lambda exponent: sum((contended_cycles(usage, exponent) - seen) ** 2 for usage, seen in observed),
-    )
+def scheduling_loss(bench, port_map):
+    """How much slower than ideal two blockers run when their sets overlap. No random mix has a say in it."""
+    ratios = [
+        trusted_cycles(
+            bench, mixes.interleave([(mixes.blockers(opcode(each.opcode)), COPIES) for each in pair])
+        )
+        / (COPIES * port_cycles({each.ports: 1 for each in pair}))
+        for pair in combinations(port_map.blockers, 2)
+        if overlap_partly(*(each.ports for each in pair))
+    ]
+    return statistics.mean(ratios) if ratios else 1
 
 
 def trusted_cycles(bench, snippet):
@@ -186,18 +180,20 @@ def check(directory, verbose):
     plain = [record for name, record in uops.items() if name in throughput and is_plain_register_form(record)]
     hits = [is_close(predict([record], port_map), throughput[record.opcode_name].value) for record in plain]
     report("register forms whose implied throughput is within 10%", hits)
+    sure = [throughput[record.opcode_name].quality == "measured" for record in plain]
+    report("  of those whose throughput is not just a bound", list(compress(hits, sure)))
 
     timed = time_mixes(bench, list(filter(can_be_mixed, plain)), port_map)
     results = [next(timed) for _ in range(MIXES)]
     report("mixes predicted within 10%", [is_close(*cycles) for _, *cycles in results])
     report("  within 20%", [is_close(*cycles, 2 * TOLERANCE) for _, *cycles in results])
     report("  no faster than predicted", [measured > 0.97 * predicted for _, predicted, measured in results])
-    exponent = contention_exponent(bench, port_map)
-    hits = [
-        is_close(max(predicted, contended_cycles(usage_of(three, port_map), exponent)), measured)
-        for three, predicted, measured in results
-    ]
-    report(f"  within 10%, allowing for the scheduler's loss (exponent {exponent})", hits)
+    loss = scheduling_loss(bench, port_map)
+    hits = []
+    for three, predicted, measured in results:
+        lossy = any(overlap_partly(*pair) for pair in combinations(usage_of(three, port_map), 2))
+        hits.append(is_close(predicted * (loss if lossy else 1), measured))
+    report(f"  within 10%, adding the {loss - 1:.1%} that overlapping blockers lose", hits)
     for three, predicted, measured in results:
         if verbose and not is_close(predicted, measured):
             terms = [f"{record.opcode_name} {record.details['ports']}" for record in three]

@@ -8,6 +8,7 @@ from exegesis.generate import mixes
 from exegesis.generate.mixes import Strand
 from exegesis.generate.parallel import Block
 from exegesis.generate.paths import inputs, modifies_memory, outputs
+from exegesis.isa.instruction import Instruction
 from exegesis.isa.opcode import Opcode
 from exegesis.isa.registers import REGISTERS
 from exegesis.ports import solver
@@ -15,12 +16,15 @@ from exegesis.ports.candidates import DIVISION
 from exegesis.ports.experiments import Lab, Reading, Timer
 from exegesis.ports.model import PortMap, Ports, Usage, confined, is_within, port_cycles
 from exegesis.ports.solver import Counts, whole
+from exegesis.snippet import Snippet
 
 _ATTEMPTS = 2
 # Decoders make up to this many uops. The microcode sequencer makes more, and also wastes issue slots.
 MOST_DECODED = 4
 # Past this many cycles a copy, the blockers needed to outlast it do not fit in the core beside it.
 _SLOWEST = 24
+# Slower microcode stalls the whole core, which would read as uops on every port.
+_SLOWEST_MICROCODE = 4
 # A loop may read this share slow or fast, which counts against the copy under test.
 _SLOW_ERROR, _FAST_ERROR = 0.008, 0.002
 # The ports of microcode are reported only if they account for every reading to within this many cycles.
@@ -30,6 +34,7 @@ _SAME_RATE = 1.3
 _SAME_TIME = 0.1
 # Instructions slower than this many cycles are taken to have a latency that can fill the core.
 _STALLING = 1.5
+_MICROCODE = "microcode, or something else that stalls the front end, takes more issue slots than uops"
 _VECTOR_FILES = ("vector", "mask", "mmx", "x87")
 
 
@@ -52,7 +57,7 @@ class Inference(NamedTuple):
 class _Evidence(NamedTuple):
     """The readings for one copy."""
 
-    slots: Reading
+    slots: float
     confined: dict[Ports, float]
 
 
@@ -70,22 +75,21 @@ def infer(timer: Timer, block: Block, port_map: PortMap, known: MutableMapping[A
         note = "too slow to mix with other code; the bound is what the front end could issue meanwhile"
         return Inference(1, most, cycles * port_map.width, 0, cycles, None, (note,), lab.doubt)
 
-    total = _gather(lab, subject, cycles, port_map)
+    slots = lab.issued(subject, cycles, port_map.nop_length, port_map.width)
     others = [instruction for instruction in snippet.instructions if instruction.opcode is not opcode]
     if not block.separable or len(others) != len(snippet.instructions) - snippet.copies:
         note = "includes the other instructions that it cannot run without"
-        return Inference(1, _bounds(total.slots)[1], total.slots.uops, 0, cycles, None, (note,), lab.doubt)
-    own = total
-    if others:
-        key = ("ports", port_map, *(instruction.opcode.name for instruction in others))
-        if (each := known.get(key)) is None:
-            strand = mixes.singly(snippet._replace(instructions=()), others)
-            each = _gather(lab, strand, lab.alone(strand), port_map)
-            if not lab.doubt:
-                known[key] = each
-        own = _less(total, each, len(others) / snippet.copies)
-    found = _conclude(opcode, own, cycles, port_map)._replace(other_slots=total.slots.uops - own.slots.uops)
-    found = _with_divider(lab, subject, found, port_map)
+        return Inference(1, _bounds(slots)[1], slots.uops, 0, cycles, None, (note,), lab.doubt)
+
+    helpers = _helpers(lab, snippet, others, port_map, known)
+    own_slots = slots._replace(uops=slots.uops - helpers.slots)
+    found = Inference(*_bounds(own_slots), own_slots.uops, helpers.slots, cycles, None)
+    if found.most > MOST_DECODED:
+        found = found._replace(notes=(_MICROCODE,))
+    if found.most <= MOST_DECODED or cycles <= _SLOWEST_MICROCODE:
+        total = _confined(lab, subject, cycles, slots.uops, port_map)
+        own = {ports: uops - helpers.confined.get(ports, 0) for ports, uops in total.items()}
+        found = _with_divider(lab, subject, _with_ports(opcode, found, own, port_map), port_map)
     if found.most <= MOST_DECODED and not _explains_rate(opcode, found, port_map):
         # To say that a slow instruction needs no port would claim more than the experiments show.
         note = f"no port explains the block's {cycles:.2f} cycles a copy"
@@ -93,8 +97,30 @@ def infer(timer: Timer, block: Block, port_map: PortMap, known: MutableMapping[A
     return found._replace(doubt=lab.doubt)
 
 
-def _gather(lab: Lab, subject: Strand, cycles: float, port_map: PortMap) -> _Evidence:
-    slots = lab.issued(subject, cycles, port_map.nop_length, port_map.width)
+def _helpers(
+    lab: Lab, snippet: Snippet, others: list[Instruction], port_map: PortMap, known: MutableMapping[Any, Any]
+) -> _Evidence:
+    """What the dependency breakers add to the readings of one copy."""
+    if not others:
+        return _Evidence(0, {})
+    key = ("ports", port_map, *(instruction.opcode.name for instruction in others))
+    if (each := known.get(key)) is None:
+        strand = mixes.singly(snippet._replace(instructions=()), others)
+        cycles = lab.alone(strand)
+        slots = lab.issued(strand, cycles, port_map.nop_length, port_map.width).uops
+        each = _Evidence(slots, _confined(lab, strand, cycles, slots, port_map))
+        if not lab.doubt:
+            known[key] = each
+    count = len(others) / snippet.copies
+    return _Evidence(
+        count * each.slots, {ports: count * max(0, uops) for ports, uops in each.confined.items()}
+    )
+
+
+def _confined(
+    lab: Lab, subject: Strand, cycles: float, slots: float, port_map: PortMap
+) -> dict[Ports, float]:
+    """The reading for each set that can be blocked."""
     opcodes = {instruction.opcode for piece in subject.pieces for instruction in piece.instructions}
     ruled_out = _ruled_out(opcodes, cycles, port_map)
     readings: dict[Ports, float] = {}
@@ -107,8 +133,8 @@ def _gather(lab: Lab, subject: Strand, cycles: float, port_map: PortMap) -> _Evi
         if not solver.capacity(ports, cycles) or any(is_within(ports, outer) for outer in empty):
             readings[ports] = 0
         else:
-            readings[ports] = lab.confined(subject, cycles, slots.uops, blocker.opcode, size, port_map.width)
-    return _Evidence(slots, readings)
+            readings[ports] = lab.confined(subject, cycles, slots, blocker.opcode, size, port_map.width)
+    return readings
 
 
 def _ruled_out(opcodes: set[Opcode], cycles: float, port_map: PortMap) -> Ports:
@@ -131,42 +157,30 @@ def uses_vector_unit(opcode: Opcode) -> bool:
     return any(end.file in _VECTOR_FILES for end in inputs(opcode) + outputs(opcode))
 
 
-def _less(total: _Evidence, each: _Evidence, count: float) -> _Evidence:
-    """Take away `count` other instructions, with the readings of `each`."""
-    slots = total.slots._replace(uops=total.slots.uops - count * each.slots.uops)
-    return _Evidence(
-        slots, {ports: uops - count * max(0, each.confined[ports]) for ports, uops in total.confined.items()}
-    )
-
-
 def _bounds(slots: Reading) -> tuple[int, int]:
     most = max(1, whole(slots.uops + _FAST_ERROR * slots.among))
     fewest = max(1, round(slots.uops - _SLOW_ERROR * slots.among))
     return min(fewest, most) if most <= MOST_DECODED else 1, most
 
 
-def _conclude(opcode: Opcode, evidence: _Evidence, cycles: float, port_map: PortMap) -> Inference:
-    fewest, most = _bounds(evidence.slots)
-    spilling = [blocker.ports for blocker in port_map.blockers if blocker.spills]
-    readings = solver.without_spill(evidence.confined, spilling)
-    usage = solver.solve(readings, cycles, most)
-    found = Inference(fewest, most, evidence.slots.uops, 0, cycles, usage)
-    if most > MOST_DECODED:
+def _with_ports(opcode: Opcode, found: Inference, raw: dict[Ports, float], port_map: PortMap) -> Inference:
+    readings = solver.without_spill(raw, [blocker.ports for blocker in port_map.blockers if blocker.spills])
+    usage = solver.solve(readings, found.cycles, found.most)
+    if found.most > MOST_DECODED:
         fits = usage and solver.unexplained(usage, readings) <= _MICROCODE_MISFIT
-        note = "microcode, or something else that stalls the front end, takes more issue slots than uops"
-        return found._replace(usage=usage if fits else None, notes=(note,))
+        return found._replace(usage=usage if fits else None)
 
-    notes = ["the count lies between whole numbers"] if fewest < most else []
-    for ports in _borrowed(opcode, usage, most, port_map):
+    notes = ["the count lies between whole numbers"] if found.fewest < found.most else []
+    for ports in _borrowed(opcode, usage, found.most, port_map):
         del usage[ports]
         notes.append(f"can delay uops on {port_map.name(ports)}, though it has none to run there")
     unseen = [
         each.ports for each in port_map.blockers if each.domain == "integer" and each.ports not in readings
     ]
-    if unseen and (count := _unseen_uops(opcode, usage, fewest, port_map)):
+    if unseen and (count := _unseen_uops(opcode, usage, found.fewest, port_map)):
         usage[unseen[0]] = count
         notes.append(f"a uop on {port_map.name(unseen[0])} takes the same time as one that needs no port")
-    return found._replace(notes=tuple(notes))
+    return found._replace(usage=usage, notes=tuple(notes))
 
 
 def _with_divider(lab: Lab, subject: Strand, found: Inference, port_map: PortMap) -> Inference:

@@ -1,6 +1,6 @@
 """Reproduces the figures of docs/binaries.md and docs/python-api.md. Needs gcc, and an idle machine.
 
-python benchmarks/blocks.py [loops] [libc] [api]
+python benchmarks/blocks.py [loops] [libc] [seeds] [api]
 """
 
 import itertools
@@ -72,6 +72,12 @@ def libc(seed=0):
             print(f"  {count:5}  {outcome}")
 
 
+def seeds():
+    """Other samples of libc."""
+    for seed in range(1, 5):
+        libc(seed)
+
+
 def api():
     """What a call costs once the worker runs, against one opcode's share of a sweep on one core."""
     names = API_OPCODES * 25
@@ -91,4 +97,4 @@ def api():
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or ("loops", "libc", "api"):
-        {"loops": loops, "libc": libc, "api": api}[part]()
+        {"loops": loops, "libc": libc, "seeds": seeds, "api": api}[part]()

@@ -2,8 +2,8 @@
 
 import click
 
+from exegesis.api import find_opcodes
 from exegesis.generate.safety import refusal
-from exegesis.isa.names import search_opcodes
 from exegesis.isa.opcode import Opcode
 from exegesis.isa.table import all_opcodes
 from exegesis.isa.text import signature
@@ -23,9 +23,7 @@ def command(patterns: tuple[str, ...], runnable: bool) -> None:
       exegesis list 'VPERM*Z256*'
       exegesis list avx512vbmi2 -runnable
     """
-    found = (
-        dict.fromkeys(opcode for pattern in patterns for opcode in search_opcodes(pattern)) or all_opcodes()
-    )
+    found = dict.fromkeys(opcode for pattern in patterns for opcode in find_opcodes(pattern)) or all_opcodes()
     features = host.host().features if runnable or host.can_measure() else None
 
     def obstacle(opcode: Opcode) -> str:

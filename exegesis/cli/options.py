@@ -35,11 +35,9 @@ def flag(name: str, description: str, **more: Any) -> click.Option:
     return click.Option([name], is_flag=True, help=description, **more)
 
 
-MACHINE = [
-    choice("--clock", CLOCKS, "Hardware counters where they work (auto), or this clock.", default="auto"),
-    number("--jobs", 1, None, "Measure on this many physical cores (default: all that are allowed)."),
-    number("--benchmark-process-cpu", 0, None, "Measure on this CPU only."),
-]
+CLOCK = choice("--clock", CLOCKS, "Hardware counters where they work (auto), or this clock.", default="auto")
+JOBS = number("--jobs", 1, None, "Measure on this many physical cores (default: all that are allowed).")
+MACHINE = [CLOCK, JOBS, number("--benchmark-process-cpu", 0, None, "Measure on this CPU only.")]
 
 REPETITION = [
     number("--min-instructions --num-repetitions", 1, _MOST_INSTRUCTIONS, "Time at least N instructions."),

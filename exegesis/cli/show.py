@@ -1,18 +1,20 @@
 """`exegesis show`."""
 
-import contextlib
-from typing import Any
+import shlex
+from functools import partial
 
 import click
 
+from exegesis.api import measure_opcodes
 from exegesis.cli.arguments import split_lists
-from exegesis.cli.options import MACHINE, settings_from
+from exegesis.cli.options import CLOCK, JOBS
+from exegesis.cli.progress import progress
 from exegesis.errors import ExegesisError
-from exegesis.results.record import MODES, Record
+from exegesis.results.record import MODES
 
 
-@click.command(params=[click.Argument(["patterns"], nargs=-1, required=True), *MACHINE])
-def command(patterns: tuple[str, ...], **options: Any) -> None:
+@click.command(params=[click.Argument(["patterns"], nargs=-1, required=True), CLOCK, JOBS])
+def command(patterns: tuple[str, ...], clock: str, jobs: int | None) -> None:
     """Measure opcodes and print their latency, throughput, uops and ports.
 
     A pattern is an LLVM name, a mnemonic or a glob. A single opcode also gets its operand pairs.
@@ -22,32 +24,17 @@ def command(patterns: tuple[str, ...], **options: Any) -> None:
       exegesis show MUL64r
       exegesis show imul 'VPERMD*'
     """
-    from exegesis.cli.progress import progress
-    from exegesis.cli.summary import Summary
-    from exegesis.measure.runner import run_tasks
-    from exegesis.measure.selection import tasks_for_patterns
     from exegesis.report.terminal import figure_lines
     from exegesis.results.rows import join_records
 
     patterns = split_lists(patterns)
-    latency = settings_from(options)
-    count = len(tasks_for_patterns(patterns, latency))
-    runs = [settings_from(options, mode=mode) for mode in MODES]
-    runs += [latency._replace(operand_pairs=True)] * (count == 1)
-    records: list[Record] = []
-    summary = Summary()
-    with progress(count * len(runs)) as advance:
-        for settings in runs:
-            tasks = [task._replace(named=False) for task in tasks_for_patterns(patterns, settings)]
-            with contextlib.closing(run_tasks(tasks, settings)) as outcomes:
-                for outcome in outcomes:
-                    records += outcome.records
-                    if settings.mode == "inverse_throughput" and outcome.skipped:
-                        summary.add(outcome)
-                    advance()
-    if records:
-        click.echo("\n".join(figure_lines(join_records(records))))
-    for line in summary.lines():
-        click.echo(line, err=True)
+    with progress(total=None) as advance:
+        measure = partial(measure_opcodes, patterns, clock=clock, jobs=jobs, on_record=lambda _: advance())
+        records = [record for mode in MODES for record in measure(mode=mode)]
+        if len({record.opcode_name for record in records}) == 1:
+            records += [record for record in measure(operand_pairs=True) if record.config]
+    if not records:
+        raise ExegesisError(f"none of these can run here; `exegesis list {shlex.join(patterns)}` says why")
+    click.echo("\n".join(figure_lines(join_records(records))))
     if all(record.error for record in records):
         raise ExegesisError("no benchmark gave a result")

@@ -8,7 +8,7 @@ from exegesis.measure.sweep import SKIPPED_MEASUREMENT, Outcome
 _EXAMPLES = 3
 _MOST_REASONS = 20
 _MISSING_FEATURE = "the CPU lacks "
-_DOUBTFUL = {"upper_bound": "upper bounds", "noisy": "noisy"}
+_DOUBTFUL = ("upper_bound", "noisy")
 
 
 class Summary:
@@ -49,9 +49,7 @@ class Summary:
             what = "noisy" if "noisy" in self._qualities else "an upper bound"
             yield f"1 result, which is {what}: {'; '.join(self._notes)}".removesuffix(": ")
         elif results > 1:
-            kinds = ", ".join(
-                f"{count:,} {_DOUBTFUL.get(name, name)}" for name, count in self._qualities.most_common()
-            )
+            kinds = ", ".join(f"{count:,} {name}" for name, count in self._qualities.most_common())
             yield f"{results:,} results: {kinds}"
         for title, reasons in (
             ("skipped", self._skips),

@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple
 
 from exegesis.errors import ExegesisError
+from exegesis.generate.safety import refusal
+from exegesis.generate.variants import DEFAULT
 from exegesis.measure.bench import Bench
 from exegesis.measure.block_timing import measure_block
 from exegesis.measure.finding import Finding, to_record
@@ -10,6 +12,7 @@ from exegesis.measure.hazards import missing_feature
 from exegesis.measure.settings import Settings
 from exegesis.measure.snippets import leave
 from exegesis.measure.sweep import Outcome, again_if_noisy
+from exegesis.measure.throughput import measure_throughput
 from exegesis.results.record import Record
 from exegesis.run.pool import Again, Last
 from exegesis.snippet import Snippet
@@ -41,7 +44,9 @@ class BlockTask(NamedTuple):
         if refused := self._refusal():
             return self._outcome(refused)
         bench.effort = 1 + self.attempt
-        finding = measure_block(bench, self.block, self.settings)
+        finding = (measure_block if self.block.body else _measure_lone_branch)(
+            bench, self.block, self.settings
+        )
         outcome = self._outcome(finding)
         return leave(bench, [finding.snippet], again_if_noisy(self, outcome.records) or outcome)
 
@@ -57,6 +62,9 @@ class BlockTask(NamedTuple):
             return Finding(Snippet((), b""), error=str(error))
         if sum(1 + len(line.prefixes) for line in body) > MOST_INSTRUCTIONS:
             return Finding(Snippet((), b""), error=f"has more than {MOST_INSTRUCTIONS:,} instructions")
+        if not body:
+            reason = refusal(self.block.lines[-1].instruction.opcode, self.settings.target.features)
+            return _unmeasured(self.block, f"has only a branch: {reason}") if reason else None
         listed = Snippet(tuple(line.instruction for line in body), b"")
         reason = obstacle(body) or missing_feature(listed, self.settings.target.features)
         return _unmeasured(self.block, reason) if reason else None
@@ -71,6 +79,19 @@ class BlockTask(NamedTuple):
         record = to_record(finding._replace(info=info), self.name, self.settings)
         # A block of hex is named by its bytes, but found by its line.
         return Outcome(block.source if self.name == block.code.hex() else self.name, (record,))
+
+
+def _measure_lone_branch(bench: Bench, block: Block, settings: Settings) -> Finding:
+    """Nothing is left without the branch, so that is timed as an opcode, and bounds what the block adds."""
+    branch = block.lines[-1].instruction
+    timed = measure_throughput(bench, branch.opcode, DEFAULT, settings)
+    measurements = tuple(entry._replace(per_snippet_value=entry.value) for entry in timed.measurements)
+    info = {
+        "quality": "noisy" if timed.is_noisy else "upper_bound",
+        "interval": [0.0, timed.info["interval"][1]],
+        "notes": ["only a branch, so that is timed"],
+    }
+    return Finding(Snippet((branch,), block.code), measurements, info)
 
 
 def _unmeasured(block: Block, error: str) -> Finding:

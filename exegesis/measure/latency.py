@@ -48,9 +48,13 @@ def measure_latency(
     ):
         return _lengthened(bench, chain, finding, variant, settings)
     if finding.info["quality"] == "derived" and _SAME < _value(finding) % 1 < 1 - _SAME:
-        # Closers that compete with the opcode for a port add part of a cycle. Spaced out, they may not.
+        # Closers that compete with the opcode for a port add part of a cycle. Spaced out, they may not,
+        # and the interval allows for it if they still do.
         spaced = _padded(bench, chain, 2, variant, settings)
-        return spaced if spaced and not spaced.is_noisy and _high(spaced) < _value(finding) else finding
+        if spaced and not spaced.is_noisy and _high(spaced) < _value(finding):
+            finding = spaced
+        low = min(finding.info["interval"][0], math.floor(_value(finding) + _SAME))
+        return finding._replace(info={**finding.info, "interval": [float(low), _high(finding)]})
     if not chain.closers and chain.path.target.file in ("vector", "mmx"):
         return _with_burst(bench, finding)
     return finding

@@ -3,6 +3,7 @@
 The table's data is parsed when the page opens; what an opened row shows is unpacked on demand.
 """
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from exegesis.results.rows import Result, Row, assembly_of, natural_order
 
 _SNIPPET_LINES = 64
 _ALL_CONFIGS = 1000  # More than any opcode has.
+# A file and an address in it, or a line of a file of hex.
+_BLOCK_SOURCE = re.compile(r"(.+):(?:(0x[0-9a-f]+)|[0-9]+)")
 _SNIPPET_SUFFIXES = (".s", ".asm", ".yaml", ".zip")
 
 
@@ -170,6 +173,10 @@ def _command(row: Row, result: Result) -> list[str]:
     words = ["exegesis", f"-mode={result.record.mode}"]
     if not row.opcode:
         source = str(result.details.get("source", ""))
+        if block := _BLOCK_SOURCE.fullmatch(source):
+            file, address = block.groups()
+            function = row.config.rpartition("+")[0]
+            return ["exegesis", "blocks", *([file, f"-function={function}"] if address else [f"-hex={file}"])]
         if source.lower().endswith(_SNIPPET_SUFFIXES):
             return [*words, f"-snippets-file={source}"]
         return [*words, "-asm", "; ".join(row.assembly.splitlines())]

@@ -2,6 +2,8 @@
 
 from collections.abc import Container, Iterator, Sequence
 
+from exegesis.isa.opcode import Opcode, Operand
+from exegesis.isa.table import opcode as opcode_named
 from exegesis.results.export import marked, printable
 from exegesis.results.record import MODES
 from exegesis.results.rows import Result, Row
@@ -30,7 +32,7 @@ def figure_lines(rows: Sequence[Row]) -> Iterator[str]:
             yield ""
             pairs = [(path, _cell(result), _remarks(result)) for path, result in row.pairs.items()]
             yield from aligned([("Path", "Latency", ""), *pairs], numeric=(1,))
-            yield f"in {_operands(next(iter(row.pairs.values())))}"
+            yield _operands(opcode_named(row.opcode))
     results = [(row, mode, result) for row in rows for mode, result in row.modes.items()]
     remarks = [
         f"{row.opcode} {mode.replace('_', ' ')}: {_remarks(result)}"
@@ -55,8 +57,13 @@ def _remarks(result: Result) -> str:
     return printable(result.record.error or "; ".join([*details.get("notes", ()), *burst]))
 
 
-def _operands(result: Result) -> str:
-    """An instruction with its register operands numbered, to explain the names of the paths."""
-    name, *operands = result.record.instructions[0].split()
-    registers = [f"op{at}={word}" for at, word in enumerate(operands) if word[0].isupper()]
-    return " ".join([f"`{result.details.get('asm', name)}`", *registers])
+def _operands(opcode: Opcode) -> str:
+    """What the numbered operands in the names of the paths are."""
+
+    def role(operand: Operand) -> str:
+        if operand.tied_to is not None:
+            return f"op{operand.tied_to} as an input"
+        return "a result" if operand.is_def else "the mask" if operand.is_write_mask else "a source"
+
+    numbered = enumerate(opcode.operands)
+    return "; ".join(f"op{at} is {role(operand)}" for at, operand in numbered if operand.kind == "reg")

@@ -62,10 +62,10 @@ def test_records_on_standard_output_replace_the_table(binary):
     assert len(records("blocks", binary, "-function=f", "-benchmarks-file=-")) == 4
 
 
-def test_a_function_with_nothing_to_run_still_gets_its_table(tmp_path):
+def test_a_lone_branch_is_timed_as_a_bound(tmp_path):
     result = run("blocks", assembled(tmp_path, "jmp g"), "-function=f")
-    assert result.returncode == 1
-    assert re.search("tail call g +not run: only a branch", result.stdout)
+    assert result.returncode == 0
+    assert re.search(r"(≤[0-9.]+|[0-9.]+\?) +tail call g", result.stdout)
 
 
 def test_hex_blocks_resume_and_shard(hex_file, tmp_path):

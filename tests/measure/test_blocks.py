@@ -188,6 +188,6 @@ def test_nearly_all_blocks_of_the_systems_libc_that_can_run_give_a_result():
     binary = Binary(path)
     blocks = [each for function in binary.functions[::100] for each in control_flow(binary, function).blocks]
     errors = [record.error for record in measure_blocks(blocks[:250])]
-    run = [error for error in errors if not error.startswith(("has ", "only a branch"))]
+    run = [error for error in errors if not error.startswith("has ")]
     assert len(run) > 50
     assert run.count("") > 0.95 * len(run)

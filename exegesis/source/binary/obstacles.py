@@ -9,7 +9,6 @@ from exegesis.source.binary.block import Line
 from exegesis.source.binary.repeating import touches_memory
 from exegesis.source.dataflow import address_of
 
-NOTHING_TO_MEASURE = "only a branch"
 # Their results differ from run to run, or show what earlier code left behind.
 _UNPREDICTABLE = frozenset(
     """rdtsc rdtscp rdrand rdseed rdpid rdpru cpuid lsl xgetbv xtest rdsspd rdsspq
@@ -19,8 +18,6 @@ _UNPREDICTABLE = frozenset(
 
 def obstacle(body: Sequence[Line]) -> str:
     """Why the body of a block must not run on any CPU, or '' if it may."""
-    if not body:
-        return NOTHING_TO_MEASURE
     for line in body:
         opcode = line.instruction.opcode
         if "call" in opcode.traits:

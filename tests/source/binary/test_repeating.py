@@ -25,7 +25,6 @@ def texts(snippet):
         ("hlt", "has hlt: privileged"),
         ("wrfsbase rax", "has wrfsbase: changes the state of the process"),
         ("jmp 2f; 2: nop", "has a branch before its end"),
-        ("ret", "only a branch"),
         ("fld1", "leaves the x87 stack at another depth, so it cannot repeat"),
         ("rdtsc; mov [rdi], rax; mov rbx, [rsi]; mov [rbx], rcx", "its addresses may differ"),
         ("bts [rdi], rax; rdrand rax", "its addresses may differ"),

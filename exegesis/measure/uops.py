@@ -10,8 +10,7 @@ from exegesis.generate.variants import Variant
 from exegesis.isa.opcode import Opcode
 from exegesis.measure.bench import Bench
 from exegesis.measure.counted import count_uops, counters_work
-from exegesis.measure.estimate import Estimate
-from exegesis.measure.finding import Finding, time_snippet
+from exegesis.measure.finding import Finding
 from exegesis.measure.settings import Repetition, Settings
 from exegesis.ports import names
 from exegesis.ports.discovery import discover
@@ -20,8 +19,9 @@ from exegesis.ports.model import Blocker, PortMap
 from exegesis.results.record import UOPS_KEY, Measurement
 from exegesis.run import host
 from exegesis.run.events import UOP_EVENTS
-from exegesis.snippet import Snippet
 
+# Straight-line code runs at the decoders' pace, and prescribed readings cannot tell a steady neighbour.
+OWN_REPETITION = "inference needs short loops and its own sampling, so the repetition flags have no effect"
 _UNSURE_MAP = "the core was never quiet enough to be sure of its port sets"
 
 
@@ -51,14 +51,12 @@ def measure_uops(bench: Bench, opcode: Opcode, variant: Variant, settings: Setti
         block = parallel.block(opcode, settings.target, variant)
         return count_uops(bench, block.snippet, UOP_EVENTS[cpu_name], settings, block.separable)
 
-    def timer(snippet: Snippet, *, rough: bool = False) -> Estimate:
-        if settings.repetition == Repetition():
-            return bench.time(snippet, rough=rough)
-        return time_snippet(bench, snippet, settings.repetition).estimate
-
     port_map = settings.port_map or port_map_of(bench)
     block = parallel.block(opcode, settings.target._replace(reserved=mixes.BLOCKER_REGISTERS), variant)
-    return inferred_finding(block, infer(timer, block, port_map, bench.known), port_map, cpu_name)
+    found = infer(bench.time, block, port_map, bench.known)
+    if settings.repetition != Repetition():
+        found = found._replace(notes=(*found.notes, OWN_REPETITION))
+    return inferred_finding(block, found, port_map, cpu_name)
 
 
 def port_map_of(bench: Bench) -> PortMap:

@@ -23,8 +23,8 @@ _ATTEMPTS = 2
 MOST_DECODED = 4
 # Past this many cycles a copy, the blockers needed to outlast it do not fit in the core beside it.
 _SLOWEST = 24
-# Slower microcode stalls the whole core, which would read as uops on every port.
-_SLOWEST_MICROCODE = 4
+# Microcode or a unit that is slower than this may stall the core, which would read as uops on any port.
+_SLOWEST_UNEXPLAINED = 3
 # A loop may read this share slow or fast, which counts against the copy under test.
 _SLOW_ERROR, _FAST_ERROR = 0.008, 0.002
 # The ports of microcode are reported only if they account for every reading to within this many cycles.
@@ -86,14 +86,15 @@ def infer(timer: Timer, block: Block, port_map: PortMap, known: MutableMapping[A
     found = Inference(*_bounds(own_slots), own_slots.uops, helpers.slots, cycles, None)
     if found.most > MOST_DECODED:
         found = found._replace(notes=(_MICROCODE,))
-    if found.most <= MOST_DECODED or cycles <= _SLOWEST_MICROCODE:
+    if found.most <= MOST_DECODED or cycles <= _SLOWEST_UNEXPLAINED:
         total = _confined(lab, subject, cycles, slots.uops, port_map)
         own = {ports: uops - helpers.confined.get(ports, 0) for ports, uops in total.items()}
         found = _with_divider(lab, subject, _with_ports(opcode, found, own, port_map), port_map)
     if found.most <= MOST_DECODED and not _explains_rate(opcode, found, port_map):
         # To say that a slow instruction needs no port would claim more than the experiments show.
+        usage = found.usage if found.usage and cycles <= _SLOWEST_UNEXPLAINED else None
         note = f"no port explains the block's {cycles:.2f} cycles a copy"
-        found = found._replace(usage=found.usage or None, notes=(*found.notes, note))
+        found = found._replace(usage=usage, notes=(*found.notes, note))
     return found._replace(doubt=lab.doubt)
 
 
@@ -160,7 +161,10 @@ def uses_vector_unit(opcode: Opcode) -> bool:
 def _bounds(slots: Reading) -> tuple[int, int]:
     most = max(1, whole(slots.uops + _FAST_ERROR * slots.among))
     fewest = max(1, round(slots.uops - _SLOW_ERROR * slots.among))
-    return min(fewest, most) if most <= MOST_DECODED else 1, most
+    if most > MOST_DECODED:
+        # No whole number is expected here, so the bound has to allow for any error of the loop.
+        return 1, whole(slots.uops + _SLOW_ERROR * (slots.uops + slots.among))
+    return min(fewest, most), most
 
 
 def _with_ports(opcode: Opcode, found: Inference, raw: dict[Ports, float], port_map: PortMap) -> Inference:

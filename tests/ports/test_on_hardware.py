@@ -59,6 +59,12 @@ def test_simple_instructions_have_one_uop():
     assert {(record.value, record.quality) for record in found.values()} == {(1, "inferred")}
 
 
+def test_repetition_flags_do_not_spoil_inference_and_the_record_says_so():
+    [record] = records(*UOPS, "-opcode-name=ADD64rr", "-repetition-mode=duplicate")
+    assert any("repetition flags have no effect" in note for note in record.details["notes"])
+    assert record.value == 1 or record.quality == "noisy"
+
+
 def test_zen_5_has_its_documented_ports():
     if host.host().cpu_name != "znver5":
         pytest.skip("needs a Zen 5")

@@ -162,6 +162,8 @@ def test_spoilt_timings_make_a_noisy_record_and_are_not_remembered():
         # Port 1 closes beside 512-bit instructions.
         (SKYLAKE, "VPADDDZrr", Cost(("015",)), (1, "1*p05", "inferred")),
         (SKYLAKE, "VPADDSWZrr", Cost(("01",)), (1, "1*p0", "inferred")),
+        # What a slow instruction does to blockers may be a stall, so only its count is given.
+        (ZEN, "DIV8r", Cost(("def",) * 5, least_cycles=4), (1, None, "inferred")),
         (ZEN, "VHADDPSYrr", Cost(("12", "12", "23"), 9), (9, "2*FP12+1*FP23", "upper_bound")),
     ],
 )
@@ -178,6 +180,12 @@ def test_what_cannot_be_decided_gets_bounds_that_hold():
     assert values["SKXPort0"] >= 30
     assert finding.info["quality"] == "upper_bound"
     assert "ports" not in finding.info
+
+
+def test_a_stall_in_microcode_is_not_taken_for_uops_on_ports():
+    finding = finding_of(Machine(ZEN, busy=0, LOCK_ADD64mr=Cost(("st",) * 10, 40)), "LOCK_ADD64mr")
+    assert summary(finding)[1:] == (None, "upper_bound")
+    assert 40 <= finding.info["interval"][1] <= 42
 
 
 def test_a_push_is_not_told_from_the_pop_that_it_needs():

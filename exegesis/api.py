@@ -83,7 +83,7 @@ def measure_files(
     on_record: OnRecord | None = None,
 ) -> list[Record]:
     """Measure snippet files, bundles and directories of them, as -snippets-file does."""
-    from exegesis.measure.snippets import snippet_tasks
+    from exegesis.measure.snippets.task import snippet_tasks
 
     settings = _settings(mode, clock, jobs)
     names = [paths] if isinstance(paths, str | os.PathLike) else paths
@@ -98,7 +98,7 @@ def measure_blocks(
     on_record: OnRecord | None = None,
 ) -> list[Record]:
     """Measure basic blocks in steady state. Each block that has code gets one record, in order."""
-    from exegesis.measure.blocks import MODE, BlockTask
+    from exegesis.measure.blocks.task import MODE, BlockTask
     from exegesis.source.binary.block import Block
 
     settings = _settings(MODE, clock, jobs)
@@ -158,7 +158,7 @@ def _generated(tasks: Iterable["OpcodeTask"], generator: SnippetGenerator) -> It
 
 
 def _task(code: Code, name: str | None, settings: "Settings") -> "Task":
-    from exegesis.measure.snippets import SnippetTask, task_for
+    from exegesis.measure.snippets.task import SnippetTask, task_for
     from exegesis.source.machine_code import snippet_from_code
     from exegesis.source.suite import benchmark_from_text
 

@@ -107,7 +107,7 @@ def _record(
     blocks: Iterable["exegesis.Block"], options: dict[str, Any], on_record: "OnRecord" = lambda _: None
 ) -> None:
     from exegesis.cli.recording import record_tasks
-    from exegesis.measure.blocks import MODE, BlockTask
+    from exegesis.measure.blocks.task import MODE, BlockTask
 
     settings = settings_from(options, mode=MODE)
     tasks = (BlockTask(block, settings) for block in blocks)

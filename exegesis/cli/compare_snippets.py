@@ -10,10 +10,10 @@ from exegesis.cli.arguments import split_lists
 from exegesis.cli.options import settings_from
 from exegesis.cli.result_files import warn
 from exegesis.errors import ExegesisError
-from exegesis.measure.agreement import AgreementTask, Verdict, agreement_task
-from exegesis.measure.interleaved import Cost, measure_in_turn, ratio
 from exegesis.measure.runner import workers
-from exegesis.measure.snippets import task_for
+from exegesis.measure.snippets.agreement import AgreementTask, Verdict, agreement_task
+from exegesis.measure.snippets.interleaved import Cost, measure_in_turn, ratio
+from exegesis.measure.snippets.task import task_for
 from exegesis.report.terminal import aligned
 from exegesis.source.suite import load_benchmarks
 

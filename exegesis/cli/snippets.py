@@ -48,7 +48,7 @@ def bundle_mode(options: dict[str, Any]) -> str | None:
 
 
 def tasks(options: dict[str, Any], settings: Settings) -> list[Any]:
-    from exegesis.measure.snippets import snippet_tasks
+    from exegesis.measure.snippets.task import snippet_tasks
 
     if options["operand_pairs"]:
         raise ExegesisError("-operand-pairs is for opcodes; a snippet is repeated as written")

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from exegesis import Binary, Block, control_flow, measure_blocks
-from exegesis.measure.blocks import MODE, BlockTask
+from exegesis.measure.blocks.task import MODE, BlockTask
 from exegesis.measure.settings import Settings, resolve
 from exegesis.run import layout
 from exegesis.run.paging import Backing

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from exegesis.errors import ExegesisError
-from exegesis.measure.agreement import TRIALS, agreement_task
-from exegesis.measure.interleaved import Cost, combine, ratio
 from exegesis.measure.runner import run_tasks
 from exegesis.measure.settings import Settings, resolve
+from exegesis.measure.snippets.agreement import TRIALS, agreement_task
+from exegesis.measure.snippets.interleaved import Cost, combine, ratio
 from exegesis.results.record import Measurement, Record
 from exegesis.source.suite import load_benchmarks
 

@@ -9,7 +9,7 @@ import pytest
 from exegesis.errors import ExegesisError
 from exegesis.measure.runner import choose_cpus, run_tasks
 from exegesis.measure.settings import REPETITION_MODES, Repetition, Settings, resolve
-from exegesis.measure.snippets import snippet_tasks, task_for
+from exegesis.measure.snippets.task import snippet_tasks, task_for
 from exegesis.run import layout
 from exegesis.source.suite import benchmark_from_text, members
 

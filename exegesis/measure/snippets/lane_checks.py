@@ -6,7 +6,7 @@ from exegesis.generate.values import CLEAR_FLAGS
 from exegesis.isa.effects import effects
 from exegesis.isa.registers import REGISTERS, view
 from exegesis.measure.bench import Bench
-from exegesis.measure.hazards import register_feature
+from exegesis.measure.snippets.hazards import register_feature
 from exegesis.run.arena import BenchmarkError
 from exegesis.run.snapshot import one_pass, vector_bits
 from exegesis.snippet import Snippet

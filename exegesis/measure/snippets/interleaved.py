@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from exegesis.errors import ExegesisError
 from exegesis.measure.runner import choose_cpus, run_tasks
-from exegesis.measure.snippets import SnippetTask
+from exegesis.measure.snippets.task import SnippetTask
 from exegesis.measure.sweep import Outcome
 from exegesis.results.record import Record
 

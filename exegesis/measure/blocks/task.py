@@ -6,11 +6,11 @@ from exegesis.errors import ExegesisError
 from exegesis.generate.safety import refusal
 from exegesis.generate.variants import DEFAULT
 from exegesis.measure.bench import Bench
-from exegesis.measure.block_timing import measure_block
+from exegesis.measure.blocks.timing import measure_block
 from exegesis.measure.finding import Finding, to_record
-from exegesis.measure.hazards import missing_feature
 from exegesis.measure.settings import Settings
-from exegesis.measure.snippets import leave
+from exegesis.measure.snippets.hazards import missing_feature
+from exegesis.measure.snippets.task import leave
 from exegesis.measure.sweep import Outcome, again_if_noisy
 from exegesis.measure.throughput import measure_throughput
 from exegesis.results.record import Record

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from exegesis.errors import ExegesisError, nearest
 from exegesis.isa.text import assembly
-from exegesis.measure import hazards
 from exegesis.measure.bench import Bench
 from exegesis.measure.finding import Finding, Timing, time_snippet, timed_finding, to_record, whole_function
 from exegesis.measure.settings import AGGREGATIONS, REPETITION_MODES, Repetition, Settings
+from exegesis.measure.snippets import hazards
 from exegesis.measure.sweep import Outcome, again_if_noisy, examine
 from exegesis.results.record import MODES, Record
 from exegesis.run.arena import BenchmarkError
@@ -75,7 +75,7 @@ class SnippetTask(NamedTuple):
         if missing := hazards.missing_feature(snippet, self.settings.target.features):
             return Finding(snippet, error=missing), lines
         if self.trace or self.expectations:
-            from exegesis.measure import lane_checks
+            from exegesis.measure.snippets import lane_checks
 
             try:
                 after = lane_checks.results(bench, snippet)
@@ -131,7 +131,7 @@ def measure_snippet(bench: Bench, snippet: Snippet, settings: Settings) -> Findi
     """The cost of the code as written. `info["warnings"]` holds what the user should also see on stderr."""
     bench.arena.sse_flags = bench.arena.x87_flags = 0
     if settings.mode == "uops":
-        from exegesis.measure.snippet_uops import measure_snippet_uops
+        from exegesis.measure.snippets.uops import measure_snippet_uops
 
         return measure_snippet_uops(bench, snippet, settings)
     timing = time_as_written(bench, snippet, settings.repetition)

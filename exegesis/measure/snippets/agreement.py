@@ -7,9 +7,9 @@ from random import Random
 from typing import NamedTuple
 
 from exegesis.errors import ExegesisError
-from exegesis.measure import hazards, lane_checks
 from exegesis.measure.bench import Bench
-from exegesis.measure.snippets import leave
+from exegesis.measure.snippets import hazards, lane_checks
+from exegesis.measure.snippets.task import leave
 from exegesis.run.arena import BenchmarkError, Fault
 from exegesis.run.pool import Last
 from exegesis.source import lanes

@@ -6,13 +6,13 @@ from typing import NamedTuple, cast
 
 from exegesis.generate.variants import is_data_dependent
 from exegesis.isa.registers import REGISTERS
-from exegesis.measure import hazards
 from exegesis.measure.bench import Bench
 from exegesis.measure.estimate import Estimate
 from exegesis.measure.finding import Finding, Timing, timed_finding
 from exegesis.measure.sampling import Loop
 from exegesis.measure.settings import Settings
-from exegesis.measure.snippets import time_as_written
+from exegesis.measure.snippets import hazards
+from exegesis.measure.snippets.task import time_as_written
 from exegesis.run.arena import Arena, BenchmarkError
 from exegesis.run.paging import Backing, PagedArena
 from exegesis.run.scout import BACKING_PAGES

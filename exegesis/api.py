@@ -128,8 +128,8 @@ def stop_workers() -> None:
 
 
 def _settings(mode: str, clock: str, jobs: int | None, operand_pairs: bool = False) -> "Settings":
-    from exegesis.measure.runner import choose_cpus
-    from exegesis.measure.settings import CLOCKS, Settings, resolve
+    from exegesis.measure.runner import ready
+    from exegesis.measure.settings import CLOCKS, Settings
 
     for what, value, choices in (("mode", mode, MODES), ("clock", clock, CLOCKS)):
         if value not in choices:
@@ -137,8 +137,7 @@ def _settings(mode: str, clock: str, jobs: int | None, operand_pairs: bool = Fal
             raise ExegesisError(f"unknown {what} '{value}'{hint}")
     if jobs is not None and jobs < 1:
         raise ExegesisError(f"jobs must be at least 1, not {jobs}")
-    settings = resolve(Settings(mode, clock, operand_pairs=operand_pairs))
-    return settings._replace(cpus=choose_cpus(jobs))
+    return ready(Settings(mode, clock, operand_pairs=operand_pairs), jobs)
 
 
 def _pieces(code: Code | Iterable[Code] | None) -> Iterable[Code]:

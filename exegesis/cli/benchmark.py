@@ -150,6 +150,10 @@ def _settings(options: dict[str, Any]) -> Settings:
 
         if settings.cpu_name != host().cpu_name:
             warn([f"the records will say {settings.cpu_name}, but they measure this {host().cpu_name}"])
+    if settings.port_map and settings.repetition != defaults.repetition:
+        from exegesis.measure.uops import OWN_REPETITION
+
+        warn([OWN_REPETITION])
     return settings
 
 

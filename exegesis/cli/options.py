@@ -6,7 +6,7 @@ import click
 
 from exegesis.cli.arguments import Integer
 from exegesis.errors import ExegesisError
-from exegesis.measure.settings import AGGREGATIONS, CLOCKS, REPETITION_MODES, Repetition, Settings, resolve
+from exegesis.measure.settings import AGGREGATIONS, CLOCKS, REPETITION_MODES, Repetition, Settings
 
 _MOST_INSTRUCTIONS = 100_000_000
 _MOST_REPEATS = 100_000
@@ -56,17 +56,10 @@ LONG_RUN = [
 
 def settings_from(options: dict[str, Any], **fields: Any) -> Settings:
     """Resolved settings, from whichever of MACHINE and REPETITION the command has, and `fields`."""
-    from exegesis.measure.runner import choose_cpus
+    from exegesis.measure.runner import ready
 
     repetition = Repetition(*(options.get(option.name or "") for option in REPETITION))
     if repetition.loop_body_size and (repetition.mode or "").endswith("duplicate"):
         raise ExegesisError(f"-loop-body-size has no effect with -repetition-mode={repetition.mode}")
-    settings = resolve(Settings(clock=options["clock"], repetition=repetition, **fields))
-    if not settings.executes:
-        return settings
-    settings = settings._replace(cpus=choose_cpus(options["jobs"], options["benchmark_process_cpu"]))
-    if settings.mode == "uops":
-        from exegesis.measure.uops import prepare
-
-        return prepare(settings)
-    return settings
+    settings = Settings(clock=options["clock"], repetition=repetition, **fields)
+    return ready(settings, options["jobs"], options["benchmark_process_cpu"])

@@ -79,14 +79,19 @@ def _earlier_configs(
     records: Iterable[Record], settings: Settings, path: str, summary: Summary
 ) -> dict[str, Counter[str]]:
     configs: dict[str, Counter[str]] = defaultdict(Counter)
+    measures = settings.executes and not settings.dummy_counters
+    keys = ""
+    if measures and settings.mode == "uops":
+        from exegesis.measure.uops import measurement_keys
+
+        # Counted and inferred uops have different keys, which one file must not mix.
+        keys = " ".join(measurement_keys(settings))
     for record in records:
         details = record.details
         differences = [("mode", record.mode, settings.mode), ("CPU", record.cpu_name, settings.cpu_name)]
-        if record.measurements and settings.mode == "uops":
-            # Counted and inferred uops have different keys.
-            differences.append(("clock", details.get("clock", "pmu"), settings.clock))
+        if record.measurements and keys and record.mode == settings.mode:
+            differences.append(("list of keys", " ".join(entry.key for entry in record.measurements), keys))
         if not record.error or record.error == SKIPPED_MEASUREMENT:
-            measures = settings.executes and not settings.dummy_counters
             differences.append(("phase", _PHASES[bool(record.measurements)], _PHASES[measures]))
         for what, found, wanted in differences:
             if found != wanted:

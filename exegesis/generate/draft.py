@@ -212,7 +212,9 @@ class Draft:
             "b",
         ):
             registers.append(("MXCSR", values.MXCSR))
-        memory = values.memory(self.opcode, self.variant, self._memory_size) if self.opcode.may_load else ()
+        # A prefetch of a page that was never touched would time a page walk.
+        reads_memory = self.opcode.may_load or "prefetch" in self.opcode.traits
+        memory = values.memory(self.opcode, self.variant, self._memory_size) if reads_memory else ()
         listing = (*self.instructions[first:], *self.instructions[:first])
         return Snippet(listing, encode_all(self.instructions), tuple(registers), memory, copies, rewind)
 

@@ -8,13 +8,26 @@ from functools import partial
 
 from exegesis.errors import ExegesisError
 from exegesis.measure.bench import Bench
-from exegesis.measure.settings import Settings
+from exegesis.measure.settings import Settings, resolve
 from exegesis.measure.sweep import Outcome
 from exegesis.run import host
 from exegesis.run.pool import Pool, Task
 
 # Pools that no call is using, by clock and CPUs.
 _idle: dict[tuple[str, tuple[int, ...]], Pool[Bench]] = {}
+
+
+def ready(settings: Settings, jobs: int | None = None, cpu: int | None = None) -> Settings:
+    """Settle all that is left to the host: the CPU's name, the clock, the cores and, for uops, the ports."""
+    settings = resolve(settings)
+    if not settings.executes:
+        return settings
+    settings = settings._replace(cpus=choose_cpus(jobs, cpu))
+    if settings.mode != "uops":
+        return settings
+    from exegesis.measure.uops import prepare
+
+    return prepare(settings)
 
 
 def run_tasks(tasks: Iterable[Task], settings: Settings) -> Generator[Outcome, None, None]:

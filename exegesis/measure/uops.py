@@ -45,6 +45,14 @@ def prepare(settings: Settings) -> Settings:
     return settings._replace(port_map=found)
 
 
+def measurement_keys(settings: Settings) -> list[str]:
+    """The keys of every record that prepared settings give."""
+    cpu_name = host.host().cpu_name
+    if settings.port_map:
+        return [*names.counter_keys(cpu_name, settings.port_map), UOPS_KEY]
+    return list(UOP_EVENTS[cpu_name])
+
+
 def measure_uops(bench: Bench, opcode: Opcode, variant: Variant, settings: Settings) -> Finding:
     cpu_name = host.host().cpu_name
     if uses_counters(settings):

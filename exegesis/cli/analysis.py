@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from exegesis.errors import ExegesisError
+from exegesis.wording import counted
 
 if TYPE_CHECKING:
     from exegesis.analysis.pipeline import Analysis, Settings
@@ -138,8 +139,6 @@ def _host_cpu() -> str:
 
 
 def _describe(records: list["Record"], analysis: "Analysis") -> None:
-    from exegesis.results.loading import counted
-
     _, clusters, noise = analysis.clustering
     unstable = sum(cluster.is_unstable for cluster in clusters)
     failed = sum(bool(record.error) for record in records)
@@ -153,7 +152,6 @@ def _describe(records: list["Record"], analysis: "Analysis") -> None:
 
 def _findings_text(analysis: "Analysis", as_json: bool) -> str:
     from exegesis.report.inconsistencies import inconsistencies_html, inconsistencies_json
-    from exegesis.results.loading import counted
 
     check = analysis.check()
     left_out = "".join(

@@ -1,20 +1,17 @@
 """Prints the comparison of two result files or exported tables."""
 
-import os
 import shutil
 
-import click
-
+from exegesis.analysis.comparison import compare
+from exegesis.cli.colour import echo
 from exegesis.cli.result_files import warn
 from exegesis.errors import ExegesisError
+from exegesis.report.comparison import comparison_json, comparison_lines
+from exegesis.results.figure_files import read_figures
+from exegesis.results.reader import garbage_collection_paused
 
 
 def compare_results(first: str, second: str, as_json: bool = False) -> None:
-    from exegesis.analysis.comparison import compare
-    from exegesis.report.comparison import comparison_json, comparison_lines
-    from exegesis.results.figure_files import read_figures
-    from exegesis.results.reader import garbage_collection_paused
-
     if first == second == "-":
         raise ExegesisError("only one side can be standard input")
     with garbage_collection_paused():
@@ -22,7 +19,7 @@ def compare_results(first: str, second: str, as_json: bool = False) -> None:
         warn(one.warnings + other.warnings)
         comparison = compare(one.by_subject, other.by_subject)
     if as_json:
-        click.echo(comparison_json(one, other, comparison))
+        echo(comparison_json(one, other, comparison))
     else:
         lines = comparison_lines(one, other, comparison, shutil.get_terminal_size((110, 24)).columns)
-        click.echo("\n".join(lines), color=False if os.environ.get("NO_COLOR") else None)
+        echo("\n".join(lines))

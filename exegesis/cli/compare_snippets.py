@@ -14,8 +14,8 @@ from exegesis.measure.runner import workers
 from exegesis.measure.snippets.agreement import AgreementTask, Verdict, agreement_task
 from exegesis.measure.snippets.interleaved import Cost, measure_in_turn, ratio
 from exegesis.measure.snippets.task import task_for
-from exegesis.report.terminal import aligned
 from exegesis.source.suite import load_benchmarks
+from exegesis.wording import aligned, printable
 
 
 def compare_snippets(paths: Sequence[str], options: dict[str, Any], as_json: bool) -> None:
@@ -39,7 +39,7 @@ def compare_snippets(paths: Sequence[str], options: dict[str, Any], as_json: boo
         click.echo(json.dumps(_document(costs, check, verdict), indent=2))
     else:
         agreement = ["", *_agreement(check, verdict)] if check and verdict else []
-        click.echo("\n".join([*_table(costs), "", *_conclusions(costs), *agreement]))
+        click.echo("\n".join(map(printable, [*_table(costs), "", *_conclusions(costs), *agreement])))
     if verdict and verdict.difference:
         raise ExegesisError("the snippets do not compute the same outputs")
 

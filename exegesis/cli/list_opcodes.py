@@ -7,8 +7,8 @@ from exegesis.generate.safety import refusal
 from exegesis.isa.opcode import Opcode
 from exegesis.isa.table import all_opcodes
 from exegesis.isa.text import signature
-from exegesis.report.terminal import aligned
 from exegesis.run import host
+from exegesis.wording import aligned
 
 
 @click.command()

@@ -3,6 +3,7 @@
 import click
 
 from exegesis.cli.result_files import check_output, load_rows, write_output
+from exegesis.wording import counted
 
 
 @click.command("report", short_help="Make a web page of result files.")
@@ -20,7 +21,6 @@ def command(files: tuple[str, ...], output: str) -> None:
       exegesis report zen5/*.yaml icelake/*.yaml -output=both.html
     """
     from exegesis.report.page import report_html
-    from exegesis.results.loading import counted
     from exegesis.results.reader import display_name, garbage_collection_paused
 
     check_output(output, files)

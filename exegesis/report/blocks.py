@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from exegesis.report.terminal import aligned
-from exegesis.results.export import QUALITY_MARKS, printable
-from exegesis.results.loading import counted
+from exegesis.results.figure import Figure, legend, marked
 from exegesis.results.record import Record
 from exegesis.source.binary.block import Block, Edge
 from exegesis.source.binary.functions import Function
 from exegesis.source.binary.graph import Graph
+from exegesis.wording import aligned, counted, printable
 
 # Records by the name and the source of their block.
 Results = Mapping[tuple[str, str], Record]
 
-_LEGEND = {"upper_bound": "≤ upper bound", "noisy": "? noisy"}
 _WIDEST_CHAINS = 60
 _MOST_LINES_DRAWN = 40
 _EDGE_STYLES = {"conditional": "color=darkgreen", "fall-through": "color=gray40", "jump": "color=blue"}
@@ -60,9 +58,8 @@ def table_lines(graph: Graph, results: Results) -> Iterator[str]:
             f"{block.address:#x}: {note}" for note in (record.details.get("notes", ()) if record else ())
         ]
     yield from aligned(table, numeric=(0, 2, 3, 4))
-    qualities = {record.quality for record in records if record}
-    if legend := [text for quality, text in _LEGEND.items() if quality in qualities]:
-        yield ", ".join(legend)
+    if marks := legend(record.quality for record in records if record):
+        yield ", ".join(marks)
     for loop in graph.loops:
         exits = ", ".join(f"{start:#x} -> {end:#x}" for start, end in loop.exits) or "none"
         latches = " ".join(f"{latch:#x}" for latch in loop.latches)
@@ -119,7 +116,7 @@ def _size(graph: Graph) -> str:
 def _cycles(record: Record | None) -> str:
     if not record or not record.measurements:
         return "-"
-    return QUALITY_MARKS.get(record.quality, "{}").format(f"{record.measurements[0].per_snippet_value:.2f}")
+    return marked(Figure(record.measurements[0].per_snippet_value or 0, None, record.quality))
 
 
 def _edge_text(edge: Edge) -> str:

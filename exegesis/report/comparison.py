@@ -8,15 +8,14 @@ from typing import Any
 from click import style
 
 from exegesis.analysis.comparison import Comparison, Difference
-from exegesis.results.export import LEGEND, QUALITY_MARKS, marked, printable
-from exegesis.results.figure import Figure
+from exegesis.results.figure import Figure, legend, marked
 from exegesis.results.figure_files import Figures, Subject
-from exegesis.results.loading import counted
 from exegesis.results.record import MODES
+from exegesis.wording import counted, padded, printable
 
 
 def comparison_lines(first: Figures, second: Figures, comparison: Comparison, width: int) -> Iterator[str]:
-    """Yield styled lines. They are padded here, as a table library takes seconds over a whole sweep."""
+    """Yield styled lines."""
     differences, agreeing, undecided, only_first, only_second = comparison
     for letter, side in (("A", first), ("B", second)):
         facts = ", ".join(filter(None, [side.cpu, counted(len(side.by_subject), "figure")]))
@@ -30,8 +29,8 @@ def comparison_lines(first: Figures, second: Figures, comparison: Comparison, wi
     if differences:
         yield ""
         yield from _table(differences)
-        if any(figure.quality in QUALITY_MARKS for _, *figures in differences for figure in figures):
-            yield style(LEGEND, dim=True)
+        if marks := legend(figure.quality for _, *figures in differences for figure in figures):
+            yield style(", ".join(marks), dim=True)
     yield from _only_in("A", only_first, width)
     yield from _only_in("B", only_second, width)
 
@@ -44,24 +43,12 @@ def _table(differences: Sequence[Difference]) -> Iterator[str]:
         table.append(
             (_name(subject), subject.mode, marked(one), _range(one), marked(other), _range(other), ratio)
         )
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    heading, *body = (
-        [f"{cell:{align}{width}}" for cell, align, width in zip(row, "<<><><>", widths, strict=True)]
-        for row in table
-    )
+    heading, *body = padded(table, numeric=(2, 4, 6))
     yield style("  ".join(heading), bold=True)
     for difference, (name, mode, a, a_range, b, b_range, ratio) in zip(differences, body, strict=True):
         colour = "red" if difference.second.value > difference.first.value else "green"
-        cells = (
-            name,
-            mode,
-            a,
-            style(a_range, dim=True),
-            b,
-            style(b_range, dim=True),
-            style(ratio, fg=colour),
-        )
-        yield "  ".join(cells)
+        a_range, b_range = style(a_range, dim=True), style(b_range, dim=True)
+        yield "  ".join([name, mode, a, a_range, b, b_range, style(ratio, fg=colour)])
 
 
 def _range(figure: Figure) -> str:

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from exegesis.analysis.model_check import Cell, Checked, Finding, ModelCheck
 from exegesis.analysis.pipeline import Analysis
-from exegesis.results.export import LEGEND, marked
-from exegesis.results.figure import Figure
+from exegesis.results.figure import Figure, legend, marked
 from exegesis.results.record import Record
 
 
@@ -29,7 +28,8 @@ def inconsistencies_html(analysis: Analysis, check: ModelCheck) -> str:
     from exegesis.report.templating import render
 
     findings = [(finding, _lines(finding)) for finding in check.findings]
-    return render("inconsistencies.html", analysis=analysis, check=check, findings=findings, legend=LEGEND)
+    marks = ", ".join(legend())
+    return render("inconsistencies.html", analysis=analysis, check=check, findings=findings, legend=marks)
 
 
 def _lines(finding: Finding) -> list[_Line]:

@@ -13,9 +13,9 @@ from typing import Any
 from exegesis.analysis.model_check import DEFAULT_EPSILON, Checked, check_record, rank_findings
 from exegesis.isa.scheduling import class_name, is_known_cpu, model_for
 from exegesis.report.templating import render
-from exegesis.results.export import printable
 from exegesis.results.record import MODES, UOPS_KEY
 from exegesis.results.rows import Result, Row, assembly_of, natural_order
+from exegesis.wording import printable
 
 _SNIPPET_LINES = 64
 _ALL_CONFIGS = 1000  # More than any opcode has.

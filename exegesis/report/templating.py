@@ -11,8 +11,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from exegesis.results.loading import counted
 from exegesis.version import __version__
+from exegesis.wording import counted
 
 _TEMPLATES = Path(__file__).with_name("templates")
 

@@ -1,22 +1,15 @@
-"""Opcodes and their figures as tables for a terminal. Plain padding keeps 20,000 rows instant."""
+"""Opcodes and their figures as tables for a terminal."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from exegesis.isa.opcode import Opcode, Operand
 from exegesis.isa.table import opcode as opcode_named
-from exegesis.results.export import marked, printable
+from exegesis.results.figure import legend, marked
 from exegesis.results.record import MODES
 from exegesis.results.rows import Result, Row
+from exegesis.wording import aligned, printable
 
-_LEGEND = {"upper_bound": "≤ upper bound", "noisy": "? noisy", "inferred": "~ inferred from timing"}
 _MISSING = "-"
-
-
-def aligned(table: Sequence[Sequence[str]], numeric: Container[int] = ()) -> list[str]:
-    """The rows with their columns lined up, those in `numeric` to the right."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    layout = "  ".join(f"{{:{'>' if at in numeric else '<'}{width}}}" for at, width in enumerate(widths))
-    return [layout.format(*row).rstrip() for row in table]
 
 
 def figure_lines(rows: Sequence[Row]) -> Iterator[str]:
@@ -40,11 +33,7 @@ def figure_lines(rows: Sequence[Row]) -> Iterator[str]:
         if _remarks(result) and (len(rows) == 1 or result.record.error)
     ]
     qualities = {result.figure.quality for row in rows for result in row.results if result.figure}
-    legend = [
-        "Cycles; throughput is cycles per instruction",
-        *(text for name, text in _LEGEND.items() if name in qualities),
-    ]
-    yield from ("", *remarks, "; ".join(legend))
+    yield from ("", *remarks, "; ".join(["Cycles; throughput is cycles per instruction", *legend(qualities)]))
 
 
 def _cell(result: Result | None) -> str:

@@ -7,28 +7,17 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from exegesis.results.figure import UNCORRECTED, UPPER_BOUND, Figure
+from exegesis.results.figure import Figure, legend, marked
 from exegesis.results.record import MODES, UOPS_KEY
 from exegesis.results.rows import Result, Row
 from exegesis.results.spreadsheet import as_cell
+from exegesis.wording import printable
 
 CSV_COLUMNS = (
     *("cpu", "opcode", "config", "assembly", "extension"),
     *(mode + suffix for mode in MODES for suffix in ("", "_low", "_high", "_quality")),
     *("ports", "operand_pairs", "errors"),
 )
-QUALITY_MARKS = {UPPER_BOUND: "≤{}", "noisy": "{}?", "inferred": "~{}", UNCORRECTED: "({})"}
-LEGEND = "≤ upper bound, ? noisy, ~ inferred from timing, ( ) mean over a chain of different opcodes"
-
-
-def marked(figure: Figure) -> str:
-    """Return a figure for people to read: two decimals, and a mark if it is not plainly measured."""
-    return QUALITY_MARKS.get(figure.quality, "{}").format(f"{figure.value:.2f}")
-
-
-def printable(text: str) -> str:
-    """Replace line breaks and terminal control codes by spaces."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def format_csv(rows: Sequence[Row]) -> str:
@@ -117,10 +106,8 @@ def format_markdown(rows: Sequence[Row]) -> str:
     rules = ["---:" if title in ("Latency", "Inverse throughput", "Uops") else "---" for title in shown]
     table = [list(shown), rules, *zip(*shown.values(), strict=True)]
     text = "".join(f"| {' | '.join(cells)} |\n" for cells in table)
-    figures = (result.figure for row in rows for result in row.results if result.figure)
-    return text + (
-        f"\nMarks: {LEGEND}.\n" if any(figure.quality in QUALITY_MARKS for figure in figures) else ""
-    )
+    marks = legend(result.figure.quality for row in rows for result in row.results if result.figure)
+    return text + (f"\nMarks: {', '.join(marks)}.\n" if marks else "")
 
 
 def _markdown_figure(result: Result | None) -> str:

@@ -1,7 +1,7 @@
 """A record's main number, with what the record says about how far to trust it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from exegesis.results.record import Record, interval_in
@@ -10,6 +10,13 @@ from exegesis.results.record import Record, interval_in
 UNCORRECTED = "uncorrected"
 UPPER_BOUND = "upper_bound"
 QUALITIES = ("measured", "derived", UPPER_BOUND, "inferred", "noisy", UNCORRECTED)
+# How a figure that is not plainly measured is written, and what that means.
+_MARKS = {
+    UPPER_BOUND: ("≤{}", "≤ upper bound"),
+    "noisy": ("{}?", "? noisy"),
+    "inferred": ("~{}", "~ inferred from timing"),
+    UNCORRECTED: ("({})", "( ) mean over a chain of different opcodes"),
+}
 
 
 class Figure(NamedTuple):
@@ -24,6 +31,18 @@ class Figure(NamedTuple):
         margin = abs(self.value) * tolerance
         low, high = self.interval or (self.value - margin, self.value + margin)
         return 0.0 if self.quality == UPPER_BOUND else min(low, self.value), max(high, self.value)
+
+
+def marked(figure: Figure) -> str:
+    """Return a figure for people to read: two decimals, and a mark if it is not plainly measured."""
+    digits = f"{figure.value:.2f}"
+    return _MARKS[figure.quality][0].format(digits) if figure.quality in _MARKS else digits
+
+
+def legend(qualities: Iterable[str] = QUALITIES) -> list[str]:
+    """What the marks of these qualities mean."""
+    present = set(qualities)
+    return [meaning for quality, (_, meaning) in _MARKS.items() if quality in present]
 
 
 def figure_of(record: Record, details: Mapping[str, Any]) -> Figure | None:

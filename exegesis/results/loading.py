@@ -9,6 +9,7 @@ from exegesis.isa.names import current_name
 from exegesis.isa.table import opcode_names
 from exegesis.results.reader import FileName, display_name, read_records
 from exegesis.results.record import Record
+from exegesis.wording import counted
 
 _X86_ARCHITECTURES = frozenset({"x86_64", "x86_64h", "amd64", "i386", "i486", "i586", "i686"})
 _UNKNOWN_OPCODES_NAMED = 5  # Each suggestion is a search through all the names.
@@ -66,8 +67,3 @@ def unknown_opcode_warnings(unknown: Counter[str], name: str) -> list[str]:
         records = counted(sum(count for _, count in rest), "more record")
         warnings.append(f"{name}: skipping {records} with {counted(len(rest), 'other unknown opcode')}")
     return warnings
-
-
-def counted(count: int, noun: str) -> str:
-    """Return '1 record' or '2,000 records'."""
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")

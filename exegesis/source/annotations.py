@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from exegesis.errors import ExegesisError, nearest
 from exegesis.isa.registers import REGISTERS, roots
+from exegesis.run.layout import PAGE
 from exegesis.snippet import Region
 from exegesis.source import lanes
 from exegesis.source.text import Line
-from exegesis.source.values import FLAG_BITS, readable, readable_bits
+from exegesis.source.values import FLAG_BITS, proper_name, readable, readable_bits
 
-PAGE = 4096
 MOST_MEMORY = 256 << 20
 MOST_ANNOTATIONS = 1000
 _ADDRESS_SPACE = 1 << 47
@@ -68,7 +68,7 @@ class Annotations:
             raise line.error(str(error)) from None
 
     def define_register(self, written: str, *words: str) -> None:
-        name = _register(written)
+        name = proper_name(written)
         name = _SEGMENT_BASES.get(name, name.replace("FP", "ST") if name[2:].isdigit() else name)
         is_base = name in _SEGMENT_BASES
         if not (is_base or name in (*FLAG_BITS, "MXCSR", "FPCW") or REGISTERS[name].file in _SETTABLE_FILES):
@@ -89,7 +89,7 @@ class Annotations:
         self._define(name, value % (1 << bits))
 
     def declare_live(self, written: str) -> None:
-        self.live_in.append(_register(written))
+        self.live_in.append(proper_name(written))
 
     def define_memory(self, name: str, size: str, *words: str) -> None:
         if name in self.blocks:
@@ -122,7 +122,7 @@ class Annotations:
         self.address = _page(_hexadecimal([written])[0], written)
 
     def choose_counter(self, written: str) -> None:
-        name = _register(written)
+        name = proper_name(written)
         if name in FLAG_BITS or REGISTERS[name].file != "gpr" or REGISTERS[name].root == "RSP":
             raise ExegesisError("the loop's counter must be a general register other than RSP")
         self.loop_register = REGISTERS[name].root
@@ -189,13 +189,6 @@ def _kind(word: str, arguments: list[str]) -> str:
         hint = f"did you mean {close[0]}?" if close else f"they end in {', '.join(_KINDS)}"
         raise ExegesisError(f"unknown annotation {word}; {hint}")
     return ""
-
-
-def _register(written: str) -> str:
-    name = written.upper().removeprefix("%")
-    if name not in REGISTERS and name not in FLAG_BITS:
-        raise ExegesisError(f"unknown register '{written}'{nearest(name, REGISTERS)}")
-    return name
 
 
 def _typed(words: tuple[str, ...], bits: int) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from exegesis.errors import ExegesisError
+from exegesis.wording import printable
 
 LARGEST_TEXT = 4 << 20
 MOST_INCLUDES = 1000
@@ -34,7 +35,7 @@ class Line(NamedTuple):
 
     def error(self, message: str, column: int | None = None) -> ExegesisError:
         """An error that shows this line, and a caret under a column counted from 0."""
-        shown = "".join(char if char.isprintable() else " " for char in self.text[:_SHOWN_COLUMNS])
+        shown = printable(self.text[:_SHOWN_COLUMNS])
         if column is None:
             return ExegesisError(f"{self.file}:{self.number}: {message}\n  {shown}")
         caret = f"\n  {' ' * column}^" if column < _SHOWN_COLUMNS else ""

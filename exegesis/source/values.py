@@ -13,14 +13,19 @@ _READABLE = frozenset(
 )
 
 
+def proper_name(written: str) -> str:
+    """The name of a register or flag, given in any letter case and either syntax."""
+    name = written.upper().removeprefix("%")
+    if name not in REGISTERS and name not in FLAG_BITS:
+        raise ExegesisError(f"unknown register '{written}'{nearest(name, REGISTERS)}")
+    return name
+
+
 def readable(written: str) -> str:
     """The proper name of a register or flag whose value can be checked."""
-    name = written.upper().removeprefix("%")
-    if name in _READABLE:
-        return name
-    if name in REGISTERS:
+    if (name := proper_name(written)) not in _READABLE:
         raise ExegesisError(f"the value of {name} cannot be checked")
-    raise ExegesisError(f"unknown register '{written}'{nearest(name, _READABLE)}")
+    return name
 
 
 def readable_bits(name: str) -> int:

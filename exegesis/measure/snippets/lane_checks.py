@@ -13,6 +13,7 @@ from exegesis.snippet import Snippet
 from exegesis.source import dataflow, defaults, lanes
 from exegesis.source.annotations import Expectation
 from exegesis.source.values import FLAG_BITS, field, readable_bits, value_of
+from exegesis.wording import padded
 
 
 def results(bench: Bench, snippet: Snippet) -> dict[str, int]:
@@ -60,10 +61,9 @@ def side_by_side(name: str, lane_type: str, states: Mapping[str, Mapping[str, in
         lanes.show_lanes(value_of(name, state), lane_type, readable_bits(name)).split()
         for state in states.values()
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for index, (label, row) in enumerate(zip(states, rows, strict=True)):
-        cells = " ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True))
-        yield f"{'' if index else name:<6} {label:<{max(map(len, states))}}  {cells}"
+    table = [[label, *row] for label, row in zip(states, rows, strict=True)]
+    for index, (label, *cells) in enumerate(padded(table, numeric=range(1, len(table[0])))):
+        yield f"{'' if index else name:<6} {label}  {' '.join(cells)}"
 
 
 def may_write(snippet: Snippet, name: str) -> bool:

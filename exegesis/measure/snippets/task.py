@@ -1,18 +1,19 @@
 """The pipeline from the user's code to records."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from exegesis.errors import ExegesisError, nearest
+from exegesis.errors import ExegesisError
 from exegesis.isa.text import assembly
 from exegesis.measure.bench import Bench
 from exegesis.measure.finding import Finding, Timing, time_snippet, timed_finding, to_record, whole_function
-from exegesis.measure.settings import AGGREGATIONS, REPETITION_MODES, Repetition, Settings
+from exegesis.measure.settings import Repetition, Settings
 from exegesis.measure.snippets import hazards
+from exegesis.measure.snippets.bundle_flags import with_bundle_flags
 from exegesis.measure.sweep import Outcome, again_if_noisy, examine
-from exegesis.results.record import MODES, Record
+from exegesis.results.record import Record
 from exegesis.run.arena import BenchmarkError
 from exegesis.run.pool import Again, Last, Result
 from exegesis.snippet import Snippet
@@ -21,19 +22,10 @@ from exegesis.source.annotations import Expectation
 from exegesis.source.benchmark import Benchmark
 from exegesis.source.suite import load_benchmarks
 
+_REWOUND = "undefined pointers that it advances are taken back every few hundred instructions"
 # The usual sampling takes thousands of repetitions. Code that is slower than this is timed a pass at a time.
 _SLOW_CYCLES = 100_000
 _SINGLE_PASSES = Repetition(min_instructions=1, mode="duplicate")
-# The flags that a bundle may set: the field of Repetition, and the choices or range. None names a file.
-_BUNDLE_FLAGS: dict[str, tuple[str, tuple[str, ...] | range]] = {
-    "mode": ("", MODES),
-    "execution-mode": ("", ("inprocess", "subprocess")),
-    "min-instructions": ("min_instructions", range(1, 10**8 + 1)),
-    "repetition-mode": ("mode", REPETITION_MODES),
-    "loop-body-size": ("loop_body_size", range(10**8 + 1)),
-    "benchmark-repeat-count": ("repeat_count", range(1, 10**5 + 1)),
-    "result-aggregation-mode": ("aggregation", AGGREGATIONS),
-}
 
 
 class SnippetTask(NamedTuple):
@@ -115,7 +107,7 @@ def snippet_tasks(
 def task_for(benchmark: Benchmark, settings: Settings, trace: bool = False) -> SnippetTask:
     if trace and not settings.executes:
         raise ExegesisError("-trace runs the code, so it cannot stop at an earlier -benchmark-phase")
-    repetition = _with_defaults(settings.repetition, benchmark.flags, benchmark.source)
+    repetition = with_bundle_flags(settings.repetition, benchmark.flags, benchmark.source)
     return SnippetTask(
         benchmark.name,
         benchmark.snippet,
@@ -136,7 +128,7 @@ def measure_snippet(bench: Bench, snippet: Snippet, settings: Settings) -> Findi
         return measure_snippet_uops(bench, snippet, settings)
     timing = time_as_written(bench, snippet, settings.repetition)
     warnings = hazards.slow_numbers(bench.arena, snippet)
-    notes = rewind_notes(snippet)
+    notes = [_REWOUND] if snippet.rewind else []
     denormals = hazards.DENORMALS in warnings
     return timed_finding(settings.mode, snippet, timing, notes=notes, warnings=warnings, denormals=denormals)
 
@@ -159,31 +151,8 @@ def time_as_written(bench: Bench, snippet: Snippet, repetition: Repetition) -> T
     return time_snippet(bench, snippet, repetition, is_chain)
 
 
-def rewind_notes(snippet: Snippet) -> list[str]:
-    if not snippet.rewind:
-        return []
-    return ["undefined pointers that it advances are taken back every few hundred instructions"]
-
-
 def leave(bench: Bench, snippets: Iterable[Snippet], result: Result) -> Result | Last:
     """Unmap what the snippets mapped, and give up the worker if they may have done more to it."""
     bench.arena.unload()
     damaged = any(map(hazards.may_damage_worker, snippets)) or not bench.arena.is_intact()
     return Last(result) if damaged else result
-
-
-def _with_defaults(repetition: Repetition, flags: Mapping[str, str], source: str) -> Repetition:
-    for name, text in flags.items():
-        if name not in _BUNDLE_FLAGS:
-            hint = nearest(name, _BUNDLE_FLAGS) or f"; it may set {', '.join(_BUNDLE_FLAGS)}"
-            raise ExegesisError(f"{source}: a bundle may not set -{name}{hint}")
-        field, allowed = _BUNDLE_FLAGS[name]
-        value: Any = text.lower()
-        if isinstance(allowed, range):
-            value = int(text) if text.isdecimal() and len(text) < 20 else -1
-        if value not in allowed:
-            valid = f"{allowed[0]} to {allowed[-1]:,}" if isinstance(allowed, range) else ", ".join(allowed)
-            raise ExegesisError(f"{source}: -{name} takes {valid}, not '{text}'")
-        if field and getattr(repetition, field) is None:
-            repetition = repetition._replace(**{field: value})
-    return repetition

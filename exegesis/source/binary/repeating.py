@@ -10,6 +10,7 @@ from exegesis.isa.encoder import SEGMENT_PREFIXES
 from exegesis.isa.instruction import Instruction
 from exegesis.isa.prefixes import read_head
 from exegesis.isa.registers import REGISTERS
+from exegesis.run.layout import PAGE
 from exegesis.snippet import Snippet
 from exegesis.source import dataflow
 from exegesis.source.binary.block import Block, Line
@@ -20,7 +21,7 @@ from exegesis.source.machine_code import snippet_from_code
 POINTER = 0x1_6000_0800
 # Globals keep their distances and alignment, in a range that a 32-bit displacement reaches.
 _GLOBALS, _GLOBALS_SIZE = 0x5000_0000, 1 << 28
-_PAGE, _CACHE_LINE = 4096, 64
+_CACHE_LINE = 64
 _REGISTER_SPACING = 1 << 24
 _SEGMENT_BASES = {"FS": 0x2_0000_0400, "GS": 0x3_0000_0C00}
 
@@ -126,9 +127,9 @@ def _uses(segment: str, line: Line) -> bool:
 
 def _pointers(names: Sequence[str]) -> dict[str, int]:
     """Far apart, and spread over the page: equal page offsets make loads wait for unrelated stores."""
-    spread = _PAGE // (len(names) + 1) // _CACHE_LINE * _CACHE_LINE
-    page = POINTER - POINTER % _PAGE
+    spread = PAGE // (len(names) + 1) // _CACHE_LINE * _CACHE_LINE
+    page = POINTER - POINTER % PAGE
     return {
-        name: page + place * _REGISTER_SPACING + (POINTER + place * spread) % _PAGE
+        name: page + place * _REGISTER_SPACING + (POINTER + place * spread) % PAGE
         for place, name in enumerate(names, 1)
     }

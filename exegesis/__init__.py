@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from exegesis.api import encode as encode
     from exegesis.api import find_opcodes as find_opcodes
     from exegesis.api import measure_assembly as measure_assembly
     from exegesis.api import measure_blocks as measure_blocks
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from exegesis.api import stop_workers as stop_workers
     from exegesis.api import write_records as write_records
     from exegesis.errors import ExegesisError as ExegesisError
-    from exegesis.isa.encoder import encode as encode
     from exegesis.isa.instruction import Instruction as Instruction
     from exegesis.isa.opcode import Opcode as Opcode
     from exegesis.results.reader import read_records as read_records
@@ -37,10 +37,9 @@ if TYPE_CHECKING:
 
 # Every command runs this file, so a name is imported only when it is first used.
 _EXPORTS = {
-    "api": """find_opcodes measure_assembly measure_blocks measure_files measure_opcodes
+    "api": """encode find_opcodes measure_assembly measure_blocks measure_files measure_opcodes
         stop_workers write_records""",
     "errors": "ExegesisError",
-    "isa.encoder": "encode",
     "isa.instruction": "Instruction",
     "isa.opcode": "Opcode",
     "results.reader": "read_records",

@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from exegesis.errors import ExegesisError, nearest
+from exegesis.isa import encoder
+from exegesis.isa.instruction import Instruction
 from exegesis.isa.names import search_opcodes
 from exegesis.isa.opcode import Opcode
+from exegesis.isa.registers import register_class
 from exegesis.isa.table import opcode as opcode_named
 from exegesis.results.record import MODES, Record
 from exegesis.snippet import Snippet
@@ -32,6 +35,14 @@ SnippetGenerator = Callable[[Opcode], Code | Iterable[Code] | None]
 def find_opcodes(pattern: str) -> list[Opcode]:
     """The opcodes that an LLVM name, a mnemonic, a glob or an extension stands for."""
     return search_opcodes(pattern)
+
+
+def encode(instruction: Instruction) -> bytes:
+    """The bytes of exactly this opcode. The encoder itself would take XMM3 for EBX, as both are number 3."""
+    for operand, value in zip(instruction.opcode.operands, instruction.operands, strict=False):
+        if operand.kind == "reg" and operand.reg_class and value not in register_class(operand.reg_class):
+            raise ExegesisError(f"cannot encode '{instruction}': {value} is not in {operand.reg_class}")
+    return encoder.encode(instruction)
 
 
 def measure_opcodes(
@@ -91,7 +102,7 @@ def measure_files(
 
 
 def measure_blocks(
-    blocks: "Block | Iterable[Block]",
+    blocks: "Block | bytes | Iterable[Block | bytes]",
     *,
     clock: str = "auto",
     jobs: int | None = None,
@@ -102,7 +113,8 @@ def measure_blocks(
     from exegesis.source.binary.block import Block
 
     settings = _settings(MODE, clock, jobs)
-    wanted = [blocks] if isinstance(blocks, Block) else blocks
+    given = [blocks] if isinstance(blocks, Block | bytes) else blocks
+    wanted = (Block(each) if isinstance(each, bytes) else each for each in given)
     return _records((BlockTask(block, settings) for block in wanted), settings, on_record)
 
 
@@ -141,6 +153,8 @@ def _settings(mode: str, clock: str, jobs: int | None, operand_pairs: bool = Fal
 
 
 def _pieces(code: Code | Iterable[Code] | None) -> Iterable[Code]:
+    if isinstance(code, bytearray | memoryview):
+        return [bytes(code)]
     return [code] if isinstance(code, Code) else () if code is None else code
 
 

@@ -1,5 +1,6 @@
 """The code to measure and the state that it starts from."""
 
+import zlib
 from typing import NamedTuple
 
 from exegesis.isa.instruction import Instruction
@@ -50,3 +51,12 @@ class Snippet(NamedTuple):
     keeps_flags: bool = False
     # Offsets of RIP-relative displacements that reach a fixed address, written as if the code were at 0.
     fixups: tuple[int, ...] = ()
+
+    @property
+    def checksum(self) -> str:
+        """Tells this code and its starting state from other code of the same name."""
+        return checksum(repr(self._replace(instructions=())).encode())
+
+
+def checksum(data: bytes) -> str:
+    return f"{zlib.crc32(data):08x}"

@@ -156,3 +156,21 @@ def test_writing_records_replaces_the_file(tmp_path):
         assert exegesis.read_records(path) == [record] * count
     with pytest.raises(exegesis.ExegesisError, match="cannot write"):
         exegesis.write_records([record], tmp_path / "missing" / "records.yaml")
+
+
+def test_registers_are_checked_and_never_cut_or_swapped():
+    code = bytes.fromhex("4801d8")
+    assert ("RAX", 5) in exegesis.snippet_from_code(code, {"rax": 5}).registers
+    for registers, message in (({"RAXX": 5}, "did you mean RAX"), ({"BL": 300}, "does not fit in BL")):
+        with pytest.raises(exegesis.ExegesisError, match=message):
+            exegesis.snippet_from_code(code, registers)
+    [add] = exegesis.find_opcodes("ADD32rr")
+    with pytest.raises(exegesis.ExegesisError, match="XMM3 is not in GR32"):
+        exegesis.encode(exegesis.Instruction(add, ("EAX", "EAX", "XMM3")))
+
+
+@pytest.mark.x86
+def test_machine_code_may_be_plain_bytes():
+    code = bytes.fromhex("4801d8")
+    records = [*exegesis.measure_assembly(bytearray(code)), *exegesis.measure_blocks(code)]
+    assert [(record.opcode_name, record.error) for record in records] == [("ADD64rr", "")] * 2

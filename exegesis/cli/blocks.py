@@ -107,9 +107,13 @@ def _record(
     blocks: Iterable["exegesis.Block"], options: dict[str, Any], on_record: "OnRecord" = lambda _: None
 ) -> None:
     from exegesis.cli.recording import record_tasks
+    from exegesis.cli.resuming import require_same_code
     from exegesis.measure.blocks.task import MODE, BlockTask
 
     settings = settings_from(options, mode=MODE)
-    tasks = (BlockTask(block, settings) for block in blocks)
-    # A known number of tasks gives the progress bar its end.
-    record_tasks(list(tasks) if isinstance(blocks, list) else tasks, settings, options, on_record)
+    tasks: Iterable[BlockTask] = (BlockTask(block, settings) for block in blocks)
+    # Blocks of hex are streamed, and their names are their code.
+    if isinstance(blocks, list):
+        tasks = list(tasks)
+        require_same_code(tasks, options)
+    record_tasks(tasks, settings, options, on_record)

@@ -82,13 +82,15 @@ def _agreement(check: AgreementTask, verdict: Verdict) -> Iterator[str]:
         return
     agree = f"They agree on {', '.join(map(str, check.outputs))}"
     agree += f" within {check.tolerance:g}" if check.tolerance else ""
-    if not check.inputs:
+    if check.inputs:
+        varied = ", ".join(source.label for source in check.inputs)
+        yield f"{agree} for {verdict.agreed} random values of {varied}."
+    else:
         yield f"{agree}, but they share no input to vary; name some with -inputs."
-        return
-    varied = ", ".join(source.label for source in check.inputs)
-    yield f"{agree} for {verdict.agreed} random values of {varied}."
     if verdict.faulted:
         yield f"On {verdict.faulted} more, all of them fault."
+    if check.loads_fixed_memory:
+        yield "The memory that they load was not varied, so a load from the wrong place can pass."
 
 
 def _document(costs: list[Cost], check: AgreementTask | None, verdict: Verdict | None) -> dict[str, Any]:
@@ -113,6 +115,7 @@ def _document(costs: list[Cost], check: AgreementTask | None, verdict: Verdict |
         "agree": not verdict.difference,
         "outputs": list(map(str, check.outputs)),
         "inputs": [source.label for source in check.inputs],
+        "loads_fixed_memory": check.loads_fixed_memory,
         **verdict._asdict(),
     }
     return {"snippets": snippets, "agreement": agreement}

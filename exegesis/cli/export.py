@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 import click
 
-from exegesis.cli.result_files import check_output, load_rows, write_output
+from exegesis.cli.result_files import check_output, load_rows, machine_and_file, write_output
 
 _FORMAT_BY_SUFFIX = {".json": "json", ".md": "markdown", ".markdown": "markdown"}
 
@@ -21,6 +21,8 @@ _FORMAT_BY_SUFFIX = {".json": "json", ".md": "markdown", ".markdown": "markdown"
 def command(files: tuple[str, ...], format_name: str | None, output: str) -> None:
     """Join the modes in result FILES (- reads standard input) into one row for each opcode.
 
+    NAME=FILE tells apart machines that have the same CPU.
+
     \b
     Examples:
       exegesis export latency.yaml throughput.yaml -output=zen5.csv
@@ -30,7 +32,8 @@ def command(files: tuple[str, ...], format_name: str | None, output: str) -> Non
     from exegesis.results.export import FORMATS
     from exegesis.results.reader import garbage_collection_paused
 
-    check_output(output, files)
+    inputs = list(map(machine_and_file, files))
+    check_output(output, [file for _, file in inputs])
     format_rows = FORMATS[format_name or _FORMAT_BY_SUFFIX.get(PurePath(output).suffix.lower(), "csv")]
     with garbage_collection_paused():
-        write_output(output, format_rows(load_rows(files)))
+        write_output(output, format_rows(load_rows(inputs)))

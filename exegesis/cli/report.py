@@ -2,7 +2,7 @@
 
 import click
 
-from exegesis.cli.result_files import check_output, load_rows, write_output
+from exegesis.cli.result_files import check_output, load_rows, machine_and_file, write_output
 from exegesis.wording import counted
 
 
@@ -13,19 +13,22 @@ def command(files: tuple[str, ...], output: str) -> None:
     """Make one self-contained web page of result FILES (- reads standard input).
 
     The modes of each CPU are joined into one table that can be searched, sorted and filtered. Each figure is
-    checked against LLVM's scheduling model. Several CPUs stand side by side.
+    checked against LLVM's scheduling model. Several CPUs stand side by side, and so do machines with the
+    same CPU if their files are given as NAME=FILE.
 
     \b
     Examples:
       exegesis report latency.yaml throughput.yaml uops.yaml
       exegesis report zen5/*.yaml icelake/*.yaml -output=both.html
+      exegesis report laptop=a.yaml server=b.yaml
     """
     from exegesis.report.page import report_html
     from exegesis.results.reader import display_name, garbage_collection_paused
 
-    check_output(output, files)
+    inputs = list(map(machine_and_file, files))
+    check_output(output, [file for _, file in inputs])
     with garbage_collection_paused():
-        rows = load_rows(files)
-        write_output(output, report_html(rows, [display_name(file) for file in files]))
+        rows = load_rows(inputs)
+        write_output(output, report_html(rows, [display_name(file) for _, file in inputs]))
     if output != "-":
         click.echo(f"Wrote {counted(len(rows), 'row')} to {output}", err=True)

@@ -48,6 +48,7 @@ def bundle_mode(options: dict[str, Any]) -> str | None:
 
 
 def tasks(options: dict[str, Any], settings: Settings) -> list[Any]:
+    from exegesis.cli.resuming import require_same_code
     from exegesis.measure.snippets.task import snippet_tasks
 
     if options["operand_pairs"]:
@@ -55,5 +56,6 @@ def tasks(options: dict[str, Any], settings: Settings) -> list[Any]:
     found = snippet_tasks(settings, options["snippets_file"], options["asm"], options["trace"])
     # One plain file has an empty config, as in llvm-exegesis.
     if len(found) == 1 and options["snippets_file"] and found[0].name == found[0].source:
-        return [found[0]._replace(name="")]
+        found = [found[0]._replace(name="")]
+    require_same_code(found, options)
     return found

@@ -8,10 +8,11 @@ from typing import Any
 from click import style
 
 from exegesis.analysis.comparison import Comparison, Difference
+from exegesis.analysis.port_comparison import PortDifference, compare_ports
 from exegesis.results.figure import Figure, legend, marked
 from exegesis.results.figure_files import Figures, Subject
 from exegesis.results.record import MODES
-from exegesis.wording import counted, padded, printable
+from exegesis.wording import aligned, counted, padded, printable
 
 
 def comparison_lines(first: Figures, second: Figures, comparison: Comparison, width: int) -> Iterator[str]:
@@ -31,6 +32,7 @@ def comparison_lines(first: Figures, second: Figures, comparison: Comparison, wi
         yield from _table(differences)
         if marks := legend(figure.quality for _, *figures in differences for figure in figures):
             yield style(", ".join(marks), dim=True)
+    yield from _port_lines(compare_ports(first, second))
     yield from _only_in("A", only_first, width)
     yield from _only_in("B", only_second, width)
 
@@ -49,6 +51,15 @@ def _table(differences: Sequence[Difference]) -> Iterator[str]:
         colour = "red" if difference.second.value > difference.first.value else "green"
         a_range, b_range = style(a_range, dim=True), style(b_range, dim=True)
         yield "  ".join([name, mode, a, a_range, b, b_range, style(ratio, fg=colour)])
+
+
+def _port_lines(differences: Sequence[PortDifference] | None) -> Iterator[str]:
+    if differences is None:
+        yield from ("", "Ports are not compared: the two sides have no port's name in common.")
+    elif differences:
+        rows = [(_name(subject), printable(one), printable(other)) for subject, one, other in differences]
+        heading, *body = aligned([(f"Other ports ({len(rows):,})", "A", "B"), *rows])
+        yield from ("", style(heading, bold=True), *body)
 
 
 def _range(figure: Figure) -> str:
@@ -79,6 +90,7 @@ def comparison_json(first: Figures, second: Figures, comparison: Comparison) -> 
         figures = {"first": difference.first._asdict(), "second": difference.second._asdict()}
         return difference.subject._asdict() | figures | {"ratio": difference.ratio}
 
+    ports = compare_ports(first, second)
     return json.dumps(
         {
             "first": {"file": first.name, "cpu": first.cpu},
@@ -86,6 +98,7 @@ def comparison_json(first: Figures, second: Figures, comparison: Comparison) -> 
             "differences": [described(difference) for difference in comparison.differences],
             "agreeing": comparison.agreeing,
             "undecided": comparison.undecided,
+            "ports": ports and [subject._asdict() | {"first": a, "second": b} for subject, a, b in ports],
             "only_first": [subject._asdict() for subject in comparison.only_first],
             "only_second": [subject._asdict() for subject in comparison.only_second],
         },

@@ -21,15 +21,16 @@ _SNIPPET_LINES = 64
 _ALL_CONFIGS = 1000  # More than any opcode has.
 # A file and an address in it, or a line of a file of hex.
 _BLOCK_SOURCE = re.compile(r"(.+):(?:(0x[0-9a-f]+)|[0-9]+)")
-_SNIPPET_SUFFIXES = (".s", ".asm", ".yaml", ".zip")
+# Such as <asm>, <stdin>:3, or the bytes of a block given to the API.
+_NO_FILE = re.compile(r"<\w+>(:[0-9]+)?|bytes|")
 
 
 class _Machine:
     """One CPU's columns. It collects its totals as its rows are described."""
 
-    def __init__(self, cpu: str) -> None:
-        self.cpu = cpu
-        self.model = model_for(cpu) if is_known_cpu(cpu) else None
+    def __init__(self, title: str, cpu_name: str) -> None:
+        self.cpu = title
+        self.model = model_for(cpu_name) if is_known_cpu(cpu_name) else None
         self.results: list[Result] = []
         self.checked: list[Checked] = []
         self.classes: set[int] = set()
@@ -86,7 +87,8 @@ class _Machine:
 
 def report_html(rows: Sequence[Row], files: Sequence[str]) -> str:
     """Return the page for joined rows, which may be of several CPUs."""
-    machines = {cpu: _Machine(cpu) for cpu in sorted({row.cpu for row in rows})}
+    cpu_names = {row.cpu: row.cpu_name for row in rows}
+    machines = {cpu: _Machine(cpu, cpu_name) for cpu, cpu_name in cpu_names.items()}
     side_by_side: dict[tuple[str, str], dict[str, Row]] = {}
     for row in rows:
         side_by_side.setdefault((row.opcode, row.config), {})[row.cpu] = row
@@ -103,9 +105,9 @@ def report_html(rows: Sequence[Row], files: Sequence[str]) -> str:
         scripts=("elements.js", "plot.js", "details.js", "tables.js", "report.js"),
         data=data,
         details=details,
-        files=[
-            PurePath(file).name for file in files
-        ],  # The page may be shared; the directories stay private.
+        # The page may be shared, so the directories stay private.
+        files=[PurePath(file).name for file in files],
+        has_snippets=any(not row.opcode for row in rows),
         epsilon=DEFAULT_EPSILON,
     )
 
@@ -173,13 +175,13 @@ def _command(row: Row, result: Result) -> list[str]:
     words = ["exegesis", f"-mode={result.record.mode}"]
     if not row.opcode:
         source = str(result.details.get("source", ""))
+        if _NO_FILE.fullmatch(source):
+            return [*words, "-asm", "; ".join(row.assembly.splitlines())]
         if block := _BLOCK_SOURCE.fullmatch(source):
             file, address = block.groups()
             function = row.config.rpartition("+")[0]
             return ["exegesis", "blocks", *([file, f"-function={function}"] if address else [f"-hex={file}"])]
-        if source.lower().endswith(_SNIPPET_SUFFIXES):
-            return [*words, f"-snippets-file={source}"]
-        return [*words, "-asm", "; ".join(row.assembly.splitlines())]
+        return [*words, f"-snippets-file={source}"]
     words.append(f"-opcode-name={row.opcode}")
     if result.record.config in row.pairs:
         words.append("-operand-pairs")

@@ -15,7 +15,7 @@ from exegesis.results.figure import QUALITIES, Figure
 from exegesis.results.loading import unknown_opcode_warnings, with_current_names
 from exegesis.results.reader import FileName, display_name, open_text, parse_records
 from exegesis.results.record import MODES, Record
-from exegesis.results.rows import join_records
+from exegesis.results.rows import Row, join_records
 from exegesis.results.spreadsheet import from_cell
 
 _SEPARATORS = ",;\t|"
@@ -39,10 +39,15 @@ class Figures(NamedTuple):
     name: str
     cpu: str
     by_subject: dict[Subject, Figure]
+    ports: dict[Subject, str]  # of the figures of uops, as a row has them
     warnings: list[str]
 
 
-_Found = tuple[str, Subject, Figure]  # The first is the CPU.
+class _Found(NamedTuple):
+    cpu: str
+    subject: Subject
+    figure: Figure
+    ports: str
 
 
 def read_figures(path: FileName) -> Figures:
@@ -54,19 +59,24 @@ def read_figures(path: FileName) -> Figures:
         found, warnings = _with_known_opcodes(_csv_figures(text, header, name), name)
     else:
         records, warnings = with_current_names(_records_in(text, name), name)
-        found = []
-        for row in join_records(records):
-            subjects = {Subject(row.opcode, row.config, mode): result for mode, result in row.modes.items()}
-            subjects |= {Subject(row.opcode, pair, "latency"): result for pair, result in row.pairs.items()}
-            found += [
-                (row.cpu, subject, result.figure) for subject, result in subjects.items() if result.figure
-            ]
-    cpus = sorted({cpu for cpu, _, _ in found})
+        found = [entry for row in join_records(records) for entry in _found_in(row)]
+    cpus = sorted({entry.cpu for entry in found})
     if not cpus:
         raise ExegesisError("; ".join([f"{name} has no results to compare", *warnings]))
     if len(cpus) > 1:
         raise ExegesisError(f"{name} holds several CPUs ({', '.join(map(repr, cpus))}); give each side one")
-    return Figures(name, cpus[0], {subject: figure for _, subject, figure in found}, warnings)
+    ports = {entry.subject: entry.ports for entry in found if entry.subject.mode == "uops"}
+    return Figures(name, cpus[0], {entry.subject: entry.figure for entry in found}, ports, warnings)
+
+
+def _found_in(row: Row) -> list[_Found]:
+    results = {Subject(row.opcode, row.config, mode): result for mode, result in row.modes.items()}
+    results |= {Subject(row.opcode, pair, "latency"): result for pair, result in row.pairs.items()}
+    return [
+        _Found(row.cpu, subject, result.figure, row.ports)
+        for subject, result in results.items()
+        if result.figure
+    ]
 
 
 def _records_in(text: str, name: str) -> list[Record]:
@@ -78,13 +88,13 @@ def _records_in(text: str, name: str) -> list[Record]:
         raise ExegesisError(f"{error} (nor is it an exported CSV, whose header has 'opcode')") from None
 
 
-def _csv_figures(text: str, header: re.Match[str], name: str) -> Iterator[_Found]:
+def _csv_figures(text: str, header: re.Match[str], name: str) -> list[_Found]:
     lines_above = text.count("\n", 0, header.start())
     separator = max(_SEPARATORS, key=header[0].count)
     reader = csv.reader(
         io.StringIO(text[header.start() :]), delimiter=separator, skipinitialspace=True, strict=True
     )
-    seen: dict[tuple[str, Subject], Figure] = {}
+    seen: dict[tuple[str, Subject], _Found] = {}
     try:
         columns = _columns(next(reader))
         for cells in reader:
@@ -97,13 +107,14 @@ def _csv_figures(text: str, header: re.Match[str], name: str) -> Iterator[_Found
                 )
             row = dict(zip(columns, cells, strict=False))
             for subject, figure in _row_figures(row):
-                if seen.setdefault((row.get("cpu", "").lower(), subject), figure) != figure:
+                entry = _Found(row.get("cpu", "").lower(), subject, figure, row.get("ports", ""))
+                if seen.setdefault((entry.cpu, subject), entry).figure != figure:
                     raise ValueError(
                         f"a second, different {subject.mode} for {subject.opcode or subject.config!r}"
                     )
     except (ValueError, csv.Error) as error:
         raise ExegesisError(f"{name}:{lines_above + reader.line_num}: {error}") from None
-    return ((cpu, subject, figure) for (cpu, subject), figure in seen.items())
+    return list(seen.values())
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -138,12 +149,13 @@ def _with_known_opcodes(found: Iterable[_Found], name: str) -> tuple[list[_Found
     spellings = {known.lower(): known for known in opcode_names()}
     kept = []
     unknown: Counter[str] = Counter()
-    for cpu, subject, figure in found:
+    for entry in found:
+        subject = entry.subject
         opcode = subject.opcode and (current_name(subject.opcode) or spellings.get(subject.opcode.lower()))
         if opcode is None:
             unknown[subject.opcode] += 1
         else:
-            kept.append((cpu, subject._replace(opcode=opcode), figure))
+            kept.append(entry._replace(subject=subject._replace(opcode=opcode)))
     return kept, unknown_opcode_warnings(unknown, name)
 
 

@@ -10,7 +10,7 @@ from exegesis.isa.instruction import parse_instruction
 from exegesis.isa.table import opcode
 from exegesis.isa.text import assembly, signature
 from exegesis.results.figure import UNCORRECTED, UPPER_BOUND, Figure, figure_of
-from exegesis.results.record import MODES, UOPS_KEY, Record
+from exegesis.results.record import MODES, UOPS_KEY, Record, interval_in
 
 # Among repeated records, those with any other label are preferred to these, and these in this order.
 _DOUBT = {UPPER_BOUND: 1, "noisy": 2, UNCORRECTED: 3}
@@ -37,6 +37,11 @@ class Row:
     @property
     def results(self) -> list[Result]:
         return [*(self.modes[mode] for mode in MODES if mode in self.modes), *self.pairs.values()]
+
+    @property
+    def cpu_name(self) -> str:
+        """LLVM's name for the CPU, without the machine's."""
+        return self.results[0].record.cpu_name
 
     @property
     def extension(self) -> str:
@@ -70,16 +75,26 @@ def assembly_of(instruction: str) -> str:
         return instruction
 
 
-def join_records(records: Iterable[Record]) -> list[Row]:
-    """Return rows sorted by CPU, opcode and config. The records must have LLVM 22's opcode names."""
+def join_records(records: Iterable[Record], machine: str = "") -> list[Row]:
+    """Return rows sorted by CPU, opcode and config. The records must have LLVM 22's opcode names.
+
+    A `machine` is named in each row's `cpu`, to tell it from others of its kind.
+    """
     repeats: dict[tuple[str, str, str, str], list[Result]] = {}
+    versions: dict[tuple[str, str], dict[str, int]] = {}
     for record in records:
         details = record.details
         name, config = record.opcode_name, record.config
+        cpu = f"{machine} ({record.cpu_name})" if machine else record.cpu_name
         if "source" in details or not name:
             name, config = "", config or str(details.get("asm") or details.get("source") or "snippet")
+            record, details = _per_repetition(record, details)
+            # Other code under the same name is no repeat.
+            seen = versions.setdefault((cpu, config), {})
+            number = seen.setdefault(str(details.get("checksum")), len(seen) + 1)
+            config += f" (version {number})" * (number > 1)
         result = Result(figure_of(record, details), record, details)
-        repeats.setdefault((record.cpu_name, name, config, record.mode), []).append(result)
+        repeats.setdefault((cpu, name, config, record.mode), []).append(result)
     rows: dict[tuple[str, str, str], Row] = {}
     for (cpu, name, config, mode), results in repeats.items():
         is_pair = bool(name) and mode == "latency" and " -> " in config
@@ -90,6 +105,17 @@ def join_records(records: Iterable[Record]) -> list[Row]:
         else:
             row.modes[mode] = _representative(results)
     return sorted(rows.values(), key=lambda row: (row.cpu, natural_order(row.opcode), row.config))
+
+
+def _per_repetition(record: Record, details: dict[str, Any]) -> tuple[Record, dict[str, Any]]:
+    """A row is all of a user's code. Per instruction, the slower of two sequences could look faster."""
+    entries = tuple(
+        entry._replace(value=entry.per_snippet_value or entry.value) for entry in record.measurements
+    )
+    whole = record._replace(measurements=entries)
+    if record.value and whole.value and (interval := interval_in(details)):
+        details = details | {"interval": [round(end * whole.value / record.value, 4) for end in interval]}
+    return whole, details
 
 
 def _representative(results: list[Result]) -> Result:

@@ -8,6 +8,7 @@ from exegesis.isa.effects import effects
 from exegesis.snippet import IN_MEMORY, SECTIONS_ADDRESS, Region, Snippet
 from exegesis.source.annotations import Annotations, Expectation, read_annotations
 from exegesis.source.assembler import assemble_lines
+from exegesis.source.immediates import cut_immediates
 from exegesis.source.machine_code import snippet_from_code
 from exegesis.source.text import Line
 from exegesis.source.values import field
@@ -42,7 +43,7 @@ def assemble_benchmark(lines: list[Line], name: str, source: str) -> Benchmark:
     except ExegesisError as error:
         raise ExegesisError(f"{source}: {error}") from None
     snippet = snippet._replace(address=annotations.address, fixups=linked.fixups)
-    warnings += annotations.warnings
+    warnings += [*cut_immediates(lines), *annotations.warnings]
     if snippet.counter == IN_MEMORY:
         warnings.append("some of its bytes are no instruction that LLVM 22 knows, and are not listed")
     if linked.alignment > _DEFAULT_ALIGNMENT and len(linked.code) % linked.alignment:

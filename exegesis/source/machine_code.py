@@ -11,7 +11,7 @@ from exegesis.isa.instruction import Instruction
 from exegesis.isa.registers import view
 from exegesis.snippet import IN_MEMORY, Memory, Region, Snippet
 from exegesis.source import dataflow, defaults
-from exegesis.source.values import FLAG_BITS, field, merged
+from exegesis.source.values import FLAG_BITS, field, merged, proper_name, readable_bits
 
 MOST_INSTRUCTIONS = 20_000
 
@@ -28,7 +28,7 @@ def snippet_from_code(
     `memory` is written into the scratch block over its default contents; `regions` lie outside it.
     """
     instructions, is_whole = _decoded(code)
-    given = list(registers.items() if isinstance(registers, Mapping) else registers)
+    given = [_checked(*each) for each in (registers.items() if isinstance(registers, Mapping) else registers)]
     defined = {field(name)[0] for name, _ in given}
     chosen = {
         name: value
@@ -69,6 +69,14 @@ def walk(code: bytes) -> Iterator[tuple[range, Instruction | None]]:
             pass
         yield range(offset, offset + length), instruction
         offset += length
+
+
+def _checked(written: str, value: int) -> tuple[str, int]:
+    name = proper_name(written)
+    bits = readable_bits(name)
+    if not -(1 << bits - 1) <= value < 1 << bits:
+        raise ExegesisError(f"{value:#x} does not fit in {name}")
+    return name, value
 
 
 def _decoded(code: bytes) -> tuple[tuple[Instruction, ...], bool]:

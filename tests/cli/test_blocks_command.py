@@ -50,6 +50,13 @@ def test_the_table_the_records_and_the_graph(binary, tmp_path):
     assert read_records(tmp_path / "f.yaml") == written
 
 
+def test_resume_refuses_the_records_of_another_build(tmp_path):
+    arguments = ["-function=f", "-benchmarks-file", tmp_path / "f.yaml", "-resume"]
+    assert run("blocks", assembled(tmp_path, "add rax, rdi; ret"), *arguments).returncode == 0
+    rebuilt = assembled(tmp_path, "imul rax, rdi; ret")
+    assert "'f+0x0' is of other code" in failure("blocks", rebuilt, *arguments)
+
+
 @pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 def test_graphviz_shows_a_name_as_it_is(tmp_path):
     path = compiled(tmp_path, 'long operator""_k(unsigned long long x) { return x; }', "-c", suffix=".cc")

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from exegesis.cli.main import main
+from exegesis.results.record import Measurement
 from tests.results.samples import ADD, IMUL, LOAD, record, write
 
 CLUSTERS, FINDINGS = "-analysis-clusters-output-file", "-analysis-inconsistencies-output-file"
@@ -124,6 +125,59 @@ def test_compare_takes_a_result_file_or_its_export(run):
     assert ["IMUL64rr", "latency", "4.00", "3.00", "0.75x"] in [line.split() for line in out.splitlines()]
     assert "Only in A, latency (1):\n  MOV64rm\n\nOnly in B, uops (1):\n  ADD32rr\n" in out
     assert json.loads(run("compare a.yaml b.csv -format=json").out)["differences"][0]["ratio"] == 0.75
+
+
+def test_compare_lists_other_ports(run, tmp_path):
+    def uops(instruction, ports, quality="inferred"):
+        return record(instruction, 1, "uops", ports=ports, quality=quality)
+
+    write(tmp_path / "a.yaml", uops(ADD, "0.5*p0+0.5*p1"), uops(IMUL, "1*p1"), uops(LOAD, "1*p23"))
+    write(tmp_path / "b.yaml", uops(ADD, "0.45*p1+0.55*p0"), uops(IMUL, "1*p15"), uops(LOAD, "1*p2", "noisy"))
+    run("export b.yaml -output=b.csv")
+    for other in ("b.yaml", "b.csv"):
+        assert run(f"compare a.yaml {other}").out.split()[-8:] == [
+            "Other",
+            "ports",
+            "(1)",
+            "A",
+            "B",
+            "IMUL64rr",
+            "1*p1",
+            "1*p15",
+        ]
+    [difference] = json.loads(run("compare a.yaml b.yaml -format=json").out)["ports"]
+    assert (difference["opcode"], difference["second"]) == ("IMUL64rr", "1*p15")
+    write(tmp_path / "b.yaml", uops(IMUL, "1*INT012"))
+    assert "Ports are not compared" in run("compare a.yaml b.yaml").out
+
+
+def test_machines_of_one_kind_are_told_apart_by_name(run, tmp_path):
+    write(tmp_path / "c=d.yaml", record(IMUL, 3.0))
+    assert "give them as NAME=FILE" in run("export a.yaml c=d.yaml").err
+    out, err = run("export old=a.yaml new=c=d.yaml -format=json")
+    latencies = {
+        row["cpu"]: row["latency"]["value"] for row in json.loads(out) if row["opcode"] == "IMUL64rr"
+    }
+    assert (latencies, err) == ({"old (haswell)": 4, "new (haswell)": 3}, "")
+    page = run("report old=a.yaml new=c=d.yaml -output=-").out
+    assert "Instruction costs on old (haswell), new (haswell)" in page
+    assert page.count("Checked against LLVM 22") == 2
+    assert "would be overwritten" in run("report old=a.yaml -output=a.yaml", status=1).err
+
+
+def test_a_snippet_is_compared_whole_and_never_merged_with_other_code(run, tmp_path):
+    def snippet(count, cycles):
+        share = cycles / count
+        details = {"source": "f.s", "checksum": str(count), "interval": [share * 0.99, share * 1.01]}
+        whole = record([ADD] * count, config="f.s", **details)
+        return whole._replace(measurements=(Measurement("latency", share, cycles),))
+
+    write(tmp_path / "a.yaml", snippet(4, 4))
+    write(tmp_path / "b.yaml", snippet(2, 3))
+    [difference] = json.loads(run("compare a.yaml b.yaml -format=json").out)["differences"]
+    assert (difference["ratio"], difference["first"]["interval"]) == (0.75, [3.96, 4.04])
+    rows = json.loads(run("export a.yaml b.yaml -format=json").out)
+    assert [(row["config"], row["latency"]["value"]) for row in rows] == [("f.s", 4), ("f.s (version 2)", 3)]
 
 
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])

@@ -38,6 +38,27 @@ def test_a_suite_names_its_members_and_resumes(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("as_suite", [False, True])
+def test_resume_refuses_the_record_of_other_code(tmp_path, as_suite):
+    text = "# EXEGESIS-MEM-DEF m 4096 {}\n# EXEGESIS-MEM-MAP m 0x100000\ninc rax"
+    snippet, output = tmp_path / "a.s", tmp_path / "results.yaml"
+    snippet.write_text(text.format("01"))
+    arguments = ["-mode=latency", "-snippets-file", tmp_path if as_suite else snippet, "-resume"]
+    arguments += ["-benchmarks-file", output]
+    assert run(*arguments).returncode == 0
+    before = output.read_bytes()
+    assert "kept from the earlier run" in run(*arguments).stderr
+    snippet.write_text(text.format("02"))
+    assert "a.s' is of other code" in failure(*arguments)
+    assert output.read_bytes() == before
+
+
+def test_agreement_says_when_memory_was_not_varied():
+    chase = "mov rcx, [rdi]; mov rax, [rcx + {}]; add rax, rbx"
+    result = run("compare", "-asm", chase.format(8), "-asm", chase.format(16), "-outputs=RAX")
+    assert "The memory that they load was not varied" in result.stdout
+
+
 def test_a_bundle_brings_its_mode(tmp_path):
     manifest = tmp_path / "sum.yaml"
     manifest.write_text("uri: u:1\nmain: a\nfiles: {a: inc rax}\nflags: [-mode=inverse_throughput]")

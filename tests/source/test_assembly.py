@@ -44,6 +44,23 @@ def test_instructions_have_llvm_names_and_a_prefix_is_not_counted():
     assert found.copies == 2
 
 
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("nop; ADD AL, 300; nop", "300 is cut to 8 bits, and becomes 44"),
+        ("addb $300, %al", "300 is cut to 8 bits, and becomes 44"),
+        ("movb $-129, 8(%rdi,%rax)", "-129 is cut to 8 bits, and becomes 127"),
+        ("mov word ptr [rdi + 2], 70000", "70000 is cut to 16 bits, and becomes 4464"),
+        ("imul eax, ebx, 0x100000005", "0x100000005 is cut to 32 bits, and becomes 5"),
+        ("add al, 255; add al, -128; mov eax, 0xffffffffffffffff; mov rax, 0x123456789", None),
+        ("mov al, byte ptr [rdi + 300]; .set size, 300; .short 1, 300; pshufd xmm0, xmm1, 255", None),
+        ("movb 300(%rdi), %al; sub $300, %eax; movl $300, %fs:8", None),
+    ],
+)
+def test_an_immediate_that_is_cut_gets_a_warning(text, warning):
+    assert benchmark_from_text(text).warnings == ((f"<asm>:1: {warning}",) if warning else ())
+
+
 def test_a_syntax_error_has_file_line_and_caret():
     assert error("nop\n\n\tadd rax, rbx; addd rax, 1 # sum") == (
         "<asm>:3:16: invalid instruction mnemonic 'addd'\n   add rax, rbx; addd rax, 1 # sum\n"

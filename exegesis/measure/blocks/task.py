@@ -15,7 +15,7 @@ from exegesis.measure.sweep import Outcome, again_if_noisy
 from exegesis.measure.throughput import measure_throughput
 from exegesis.results.record import Record
 from exegesis.run.pool import Again, Last
-from exegesis.snippet import Snippet
+from exegesis.snippet import Snippet, checksum
 from exegesis.source.binary.block import Block
 from exegesis.source.binary.obstacles import obstacle
 from exegesis.source.machine_code import MOST_INSTRUCTIONS
@@ -35,6 +35,10 @@ class BlockTask(NamedTuple):
     def name(self) -> str:
         """The config of its record."""
         return self.block.name or self.block.code.hex()
+
+    @property
+    def checksum(self) -> str:
+        return checksum(self.block.code)
 
     def __call__(self, bench: Bench) -> Outcome | Again | Last:
         if self.name in self.done:
@@ -71,7 +75,7 @@ class BlockTask(NamedTuple):
 
     def _outcome(self, finding: Finding) -> Outcome:
         block = self.block
-        info: dict[str, Any] = {"source": block.source, **finding.info}
+        info: dict[str, Any] = {"source": block.source, "checksum": self.checksum, **finding.info}
         if finding.snippet.instructions:
             info["asm"] = "; ".join(map(str, block.body or block.lines))
         if block.depth:

@@ -55,6 +55,13 @@ class AgreementTask(NamedTuple):
     # Floating-point lanes agree within this, relatively or absolutely.
     tolerance: float = 0.0
 
+    @property
+    def loads_fixed_memory(self) -> bool:
+        """Whether they load from memory, other than the stack, that is the same on every input."""
+        opcodes = [each.opcode for benchmark in self.benchmarks for each in benchmark.snippet.instructions]
+        loads = any(opcode.may_load and "stack" not in opcode.traits for opcode in opcodes)
+        return loads and not any(source.is_memory for source in self.inputs)
+
     def __call__(self, bench: Bench) -> Verdict | Last:
         try:
             verdict = self._run(bench)

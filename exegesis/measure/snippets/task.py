@@ -21,6 +21,7 @@ from exegesis.source import dataflow
 from exegesis.source.annotations import Expectation
 from exegesis.source.benchmark import Benchmark
 from exegesis.source.suite import load_benchmarks
+from exegesis.wording import printable
 
 _REWOUND = "undefined pointers that it advances are taken back every few hundred instructions"
 # The usual sampling takes thousands of repetitions. Code that is slower than this is timed a pass at a time.
@@ -43,6 +44,10 @@ class SnippetTask(NamedTuple):
     done: frozenset[str] = frozenset()
     attempt: int = 0
     earlier: tuple[Record, ...] = ()
+
+    @property
+    def checksum(self) -> str:
+        return self.snippet.checksum
 
     def __call__(self, bench: Bench | None) -> Outcome | Again | Last:
         if self.name in self.done:
@@ -85,13 +90,13 @@ class SnippetTask(NamedTuple):
     def _outcome(self, finding: Finding) -> Outcome:
         snippet, name = self.snippet, self.name or self.source
         text = "; ".join(map(assembly, snippet.instructions))
-        info = {"asm": text, "source": self.source or self.name, **finding.info}
+        info = {"asm": text, "source": self.source or self.name, "checksum": self.checksum, **finding.info}
         warnings = (*self.warnings, *info.pop("warnings", ()))
         if notes := [*info.get("notes", ()), *warnings]:
             info["notes"] = notes
         record = to_record(finding._replace(snippet=snippet, info=info), self.name, self.settings)
         function = whole_function(snippet, self.settings) if self.settings.dump else b""
-        return Outcome(name, (record,), function=function, warnings=warnings)
+        return Outcome(printable(name), (record,), function=function, warnings=warnings)
 
 
 def snippet_tasks(

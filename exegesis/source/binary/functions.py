@@ -147,6 +147,8 @@ class Binary:
             (other for other in known if name.lower() in other.lower()), key=lambda other: (len(other), other)
         )
         hint = nearest(name, known) or (f"; did you mean {', '.join(longer[:3])}?" if longer else "")
+        if not hint and len(known) <= _CHOICES_SHOWN:
+            hint = f"; it has {', '.join(sorted(known))}"
         stripped = (
             " among those that it exports (it is stripped of the rest)" if self._image.is_stripped else ""
         )

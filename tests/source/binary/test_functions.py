@@ -81,6 +81,11 @@ def test_versions_and_indirect_functions(tmp_path, strip):
     assert "[rdi + 2*rdi]" in " ".join(map(text, implementations))
 
 
+def test_a_name_that_is_near_none_of_a_few_gets_them_all(object_file):
+    with pytest.raises(ExegesisError, match=r"no function 'zq'; it has .*square"):
+        Binary(object_file).function("zq")
+
+
 def test_an_unknown_function_gets_the_nearest_names(object_file):
     with pytest.raises(ExegesisError, match="no function 'sqare'; did you mean square"):
         Binary(object_file).function("sqare")

@@ -1,5 +1,41 @@
+"""The process around the command line: its signals and its streams."""
+
+import os
+import signal
 import sys
 
-from exegesis.cli.main import main
+_INTERRUPTED = 130
+# Batch systems and closed terminals should end a run as tidily as Ctrl-C does.
+_ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
-sys.exit(main())
+
+def main() -> int:
+    # A signal that nohup or a shell has set to be ignored stays so.
+    endings = [number for number in _ENDINGS if signal.getsignal(number) != signal.SIG_IGN]
+    try:
+        try:
+            for number in endings:
+                signal.signal(number, signal.default_int_handler)
+            _prepare_streams()
+            # Imported here, so that an interruption during start-up is caught too.
+            from exegesis.cli.main import main as run_command
+
+            return run_command()
+        finally:
+            for number in endings:
+                signal.signal(number, signal.SIG_DFL)
+    except KeyboardInterrupt:
+        print("exegesis: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+
+
+def _prepare_streams() -> None:
+    if sys.stdout is None:
+        # Otherwise the next file to be opened would become standard output.
+        sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115
+    # An old locale lacks the signs that mark a figure's quality.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+if __name__ == "__main__":
+    sys.exit(main())

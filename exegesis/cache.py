@@ -26,8 +26,11 @@ def store(name: str, key: str, value: object) -> None:
         path = _path(name, key)
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(b"%d\n%s" % (zlib.crc32(text), text))
-        draft.replace(path)
+        try:
+            draft.write_bytes(b"%d\n%s" % (zlib.crc32(text), text))
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _path(name: str, key: str) -> Path:

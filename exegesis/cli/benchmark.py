@@ -1,5 +1,6 @@
 """`exegesis -mode=...`: the command line of llvm-exegesis."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -7,12 +8,13 @@ import click
 from exegesis.cli import analysis, snippets
 from exegesis.cli.arguments import OptionalValue, split_lists
 from exegesis.cli.options import LONG_RUN, MACHINE, REPETITION, choice, flag, number, settings_from
-from exegesis.cli.result_files import warn
+from exegesis.cli.result_files import check_output, warn
 from exegesis.errors import ExegesisError, nearest
 from exegesis.measure.settings import PHASES, Settings
 from exegesis.results.record import MODES
 from exegesis.version import __version__
 
+_SOURCE_ENDINGS = (".s", ".asm", ".inc", ".zip", "bundle.yaml")
 _OLD_PHASE = "dry-run-measurement"
 _HELP = """Measure the latency, inverse throughput, uops and ports of x86-64 instructions.
 
@@ -117,9 +119,20 @@ def _benchmark(options: dict[str, Any]) -> None:
         opcode_tasks = tasks_for_patterns(names, settings) if names else tasks_for_index(index, settings)
         if options["ignore_invalid_sched_class"]:
             opcode_tasks = [task for task in opcode_tasks if opcode(task.name).sched_class]
+        _check_outputs(options, ())
         record_tasks(opcode_tasks, settings, options)
     else:
-        record_tasks(snippets.tasks(options, settings), settings, options)
+        tasks = snippets.tasks(options, settings)
+        _check_outputs(options, (*options["snippets_file"], *(task.source for task in tasks)))
+        record_tasks(tasks, settings, options)
+
+
+def _check_outputs(options: dict[str, Any], sources: tuple[str, ...]) -> None:
+    outputs = [path for path in (*options["benchmarks_file"][-1:], options["dump_object_to_disk"]) if path]
+    for position, output in enumerate(outputs):
+        # An included file or a manifest is a source too, though no task names it.
+        is_source = output.lower().endswith(_SOURCE_ENDINGS) and Path(output).is_file()
+        check_output(output, [*sources, *outputs[:position], *[output] * (is_source and bool(sources))])
 
 
 def _settings(options: dict[str, Any]) -> Settings:

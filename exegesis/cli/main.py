@@ -3,7 +3,6 @@
 import importlib
 import os
 import re
-import signal
 import sys
 from collections.abc import Sequence
 
@@ -24,12 +23,10 @@ COMMANDS = {
     "completion": "exegesis.cli.completion",
 }
 _WITH_MODE = "exegesis.cli.benchmark"
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_PIPE_CLOSED = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    # Batch systems end a job with SIGTERM, and it should leave as tidily as after Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _dispatch(list(expand_response_files(sys.argv[1:] if arguments is None else arguments)))
         sys.stdout.flush()
@@ -39,14 +36,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(_with_one_dash(error.format_message()))
     except ExegesisError as error:
         return _fail(str(error))
-    except KeyboardInterrupt:
-        click.echo("exegesis: interrupted", err=True)
-        return _INTERRUPTED
     except BrokenPipeError:
         _abandon_stdout()
         return _PIPE_CLOSED
     except MemoryError:
-        return _fail("out of memory")
+        return _fail("out of memory; measuring needs about 250 MB of address space")
     except OSError as error:
         _abandon_stdout()
         return _fail(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))

@@ -56,8 +56,8 @@ def record_tasks(
                     function = outcome.function or function
                     advance()
         except KeyboardInterrupt:
-            if path != "-":
-                click.echo(f"exegesis: {path} holds every finished record; continue with -resume", err=True)
+            if output.holds_this_run:
+                click.echo(f"exegesis: {path} holds the records so far; continue with -resume", err=True)
             raise
     if function:
         from exegesis.cli.object_file import dump_object

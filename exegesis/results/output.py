@@ -43,6 +43,11 @@ class Output:
             Path(self._path).unlink(missing_ok=True)
         os.close(self._file)
 
+    @property
+    def holds_this_run(self) -> bool:
+        """True if the file has records, and they are not those of an older run that was to be replaced."""
+        return self._is_own_file and self._length > 0
+
     def resume(self) -> Iterator[Record]:
         """Yield the whole records of an earlier run. Once all are read, writing continues after them."""
         if not self._is_own_file:
@@ -93,8 +98,12 @@ class Output:
     def _parse(self, lines: list[bytes], lines_before: int) -> list[Record]:
         from exegesis.results.reader import parse_records
 
-        # The blank lines keep the line numbers of any error right.
-        return parse_records("\n" * lines_before + b"".join(lines).decode("utf-8-sig", "replace"), self._path)
+        text = b"".join(lines).decode("utf-8-sig", "replace")
+        try:
+            return parse_records(text, self._path)
+        except ExegesisError:
+            # Fail again, with blank lines that make the error's line number right.
+            return parse_records("\n" * lines_before + text, self._path)
 
     def _drop_rest(self) -> None:
         if self._is_own_file:

@@ -61,7 +61,9 @@ def map_fixed(address: int, size: int, protection: int = _DATA, file: int = -1, 
     """Map fresh memory, or a shared file, at exactly this address, without replacing what is there."""
     sharing = mmap.MAP_SHARED if file >= 0 else mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     if libc.mmap(address, size, protection, sharing | _MAP_FIXED_NOREPLACE, file, offset) != address:
-        raise ExegesisError(f"cannot map {size} bytes at {address:#x}: {os.strerror(ctypes.get_errno())}")
+        number = ctypes.get_errno()
+        advice = "; measuring needs about 250 MB of address space" * (number == errno.ENOMEM)
+        raise ExegesisError(f"cannot map {size} bytes at {address:#x}: {os.strerror(number)}{advice}")
 
 
 def write(address: int, data: bytes) -> None:
@@ -93,6 +95,7 @@ class Arena:
         self._set(layout.READ_CLOCK, layout.CLOCK_CODE)
         self._drive = ctypes.CFUNCTYPE(None)(layout.DRIVER)
         self._clock: Clock | None = None
+        self._parent = os.getppid()
         self._kept = self._free = layout.CODE
         # What `unload` forgets: the kernels' repetitions, and each mapping's address and size.
         self._bodies: list[range] = []
@@ -174,6 +177,9 @@ class Arena:
         table = [word for entry in schedule for word in entry]
         write(layout.SCHEDULE, struct.pack(f"{len(table) + 1}q", *table, 0))
         self._set(layout.ROUNDS, rounds)
+        if os.getppid() != self._parent:
+            # A long task would otherwise keep its core busy after the run was killed.
+            os._exit(0)
         # The alarm's default action ends a worker that hangs, even one whose parent is gone.
         signal.alarm(HANG_SECONDS + expected_seconds)
         self._drive()

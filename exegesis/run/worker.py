@@ -77,6 +77,10 @@ def _pipe() -> tuple[int, int]:
     ends = os.pipe()
     try:
         reading, writing = (fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, _LOWEST_PIPE) for end in ends)
+    except OSError:
+        raise ExegesisError(
+            "too many open files to start a worker; raise `ulimit -n`, or lower -jobs"
+        ) from None
     finally:
         for end in ends:
             os.close(end)
@@ -94,7 +98,7 @@ def _start(tasks: int, results: int) -> int:
         arguments = [sys.executable, "-c", program]
         return os.posix_spawn(sys.executable, arguments, os.environ, file_actions=moves, setsid=True)
     # Ctrl-C between the fork and setsid would unwind the parent's stack in the child.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
     try:
         if pid := os.fork():
             return pid
@@ -115,7 +119,7 @@ def serve(tasks: int, results: int) -> NoReturn:
     os.dup2(null, 1)
     for kept, next_kept in pairwise([2, *sorted((tasks, results)), os.sysconf("SC_OPEN_MAX")]):
         os.closerange(kept + 1, next_kept)
-    for number in (signal.SIGALRM, signal.SIGTERM):
+    for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGINT])
     with contextlib.suppress(EOFError, BrokenPipeError):

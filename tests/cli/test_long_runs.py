@@ -77,11 +77,40 @@ def test_a_full_disk_leaves_whole_records(tmp_path):
     assert path.read_text().endswith("\n...\n")
 
 
+@pytest.mark.x86
+@pytest.mark.parametrize("flag", ["-benchmarks-file", "-dump-object-to-disk"])
+@pytest.mark.parametrize("victim", ["main.s", "step.inc"])
+def test_an_output_never_replaces_a_source(tmp_path, flag, victim):
+    sources = {"main.s": '.include "step.inc"\n', "step.inc": "add rax, rbx\n"}
+    for name, text in sources.items():
+        (tmp_path / name).write_text(text)
+    assert "overwritten" in failure(
+        "-mode=latency", "-snippets-file=main.s", f"{flag}={victim}", cwd=tmp_path
+    )
+    assert (tmp_path / victim).read_text() == sources[victim]
+
+
+@pytest.mark.x86
+def test_a_worker_in_a_long_task_ends_with_its_parent():
+    endless = ["-mode=latency", "-opcode-name=ADD32rr,DIV64r", "-jobs=1"]
+    endless += ["-min-instructions=100000", "-benchmark-repeat-count=10000"]
+    process = subprocess.Popen([*EXEGESIS, *endless], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process.stdout.readline()
+    process.kill()
+    # The worker holds stderr, and its task would take minutes.
+    assert process.communicate(timeout=30)[1] == b""
+
+
 def start_sweep(path):
     """A sweep that has written something, and its workers."""
-    process = subprocess.Popen(
-        [*EXEGESIS, *SWEEP, f"-benchmarks-file={path}"], stderr=subprocess.PIPE, text=True
-    )
+
+    def heed_signals():
+        """The tests themselves may run in the background or under nohup."""
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+
+    command = [*EXEGESIS, *SWEEP, f"-benchmarks-file={path}"]
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_signals)
     while not (path.exists() and path.stat().st_size):
         assert process.poll() is None
         time.sleep(0.01)
@@ -100,7 +129,7 @@ def read_or_nothing(path):
 
 
 @pytest.mark.x86
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_leaves_a_valid_file_and_no_worker(tmp_path, number):
     process, workers = start_sweep(tmp_path / "out.yaml")
     process.send_signal(number)

@@ -8,6 +8,7 @@ import click
 from exegesis.cli.options import MACHINE, REPETITION, choice, number
 from exegesis.cli.snippets import ASM
 from exegesis.errors import ExegesisError
+from exegesis.source.bundle import BENCHMARK_ENDINGS
 
 _FOR_SNIPPETS = [
     ASM,
@@ -28,7 +29,6 @@ _FOR_SNIPPETS = [
     *(option for option in MACHINE if option.name != "jobs"),
     *REPETITION,
 ]
-_SNIPPET_ENDINGS = (".s", ".asm", ".zip", "bundle.yaml", "bundle.yml")
 
 
 @click.command(
@@ -76,7 +76,7 @@ def command(context: click.Context, /, files: tuple[str, ...], **options: Any) -
 
 def _is_snippet(name: str) -> bool:
     path = Path(name)
-    if name.lower().endswith(_SNIPPET_ENDINGS) or path.is_dir():
+    if name.lower().endswith(BENCHMARK_ENDINGS) or path.is_dir():
         return True
     if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file():
         return False

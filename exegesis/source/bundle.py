@@ -11,6 +11,8 @@ from exegesis.source.manifest import Manifest, inside, parse_manifest
 from exegesis.source.text import File, Line, read_lines, read_regular_file, read_text
 
 MANIFEST_NAMES = ("bundle.yaml", "bundle.yml")
+# How the names of snippet files and bundles end.
+BENCHMARK_ENDINGS = (".s", ".asm", ".zip", *MANIFEST_NAMES)
 LARGEST_ZIP = 16 << 20
 MOST_ZIP_ENTRIES = 1000
 

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from exegesis.errors import ExegesisError
 from exegesis.source.benchmark import Benchmark, assemble_benchmark
-from exegesis.source.bundle import MANIFEST_NAMES, is_bundle, manifest_in, open_bundle
+from exegesis.source.bundle import BENCHMARK_ENDINGS, is_bundle, manifest_in, open_bundle
 from exegesis.source.text import File, beside, read_file, read_lines, read_regular_file, read_text
 
 STANDARD_INPUT = "-"
-ASSEMBLY_SUFFIXES = (".s", ".asm")
 _LONGEST_NAME = 120
 
 
@@ -45,7 +44,7 @@ def members(directory: Path) -> Iterator[Path]:
         if path.name.startswith("."):
             continue
         if not path.is_dir():
-            if path.name.lower().endswith((*ASSEMBLY_SUFFIXES, ".zip", *MANIFEST_NAMES)):
+            if path.name.lower().endswith(BENCHMARK_ENDINGS):
                 yield path
         elif manifest_in(path):
             yield path

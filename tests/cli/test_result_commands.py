@@ -1,5 +1,7 @@
 """The commands that work from result files: analysis mode, report, export and compare."""
 
+import base64
+import gzip
 import json
 import os
 import subprocess
@@ -149,6 +151,21 @@ def test_compare_lists_other_ports(run, tmp_path):
     assert (difference["opcode"], difference["second"]) == ("IMUL64rr", "1*p15")
     write(tmp_path / "b.yaml", uops(IMUL, "1*INT012"))
     assert "Ports are not compared" in run("compare a.yaml b.yaml").out
+
+
+@pytest.mark.parametrize(
+    ("source", "command"),
+    [
+        ("dot-product", "exegesis -mode=latency -snippets-file=dot-product"),
+        ("<stdin>:3", "exegesis -mode=latency -asm 'inc eax'"),
+        ("a.o:0x10", "exegesis blocks a.o -function=f"),
+    ],
+)
+def test_the_report_repeats_a_users_code_from_its_source(run, tmp_path, source, command):
+    write(tmp_path / "a.yaml", record(config="f+0x0", source=source, asm="inc eax"))
+    packed = run("report a.yaml -output=-").out.partition('gzip">')[2].partition("<")[0]
+    [[[details]]] = json.loads(gzip.decompress(base64.b64decode(packed)))
+    assert details["command"] == command
 
 
 def test_machines_of_one_kind_are_told_apart_by_name(run, tmp_path):

@@ -29,13 +29,16 @@ def missing_feature(snippet: Snippet, features: frozenset[str]) -> str:
         if missing := [feature for feature in needs if feature not in features]:
             return f"the CPU lacks {missing[0]}, which `{assembly(instruction)}` needs"
         names += [value for value in instruction.operands if isinstance(value, str)]
-    for name in dict.fromkeys(names):
-        if (feature := register_feature(name)) and feature not in features:
-            return f"the CPU lacks {feature}, which {name} needs"
-    return ""
+    return next(filter(None, (missing_register(name, features) for name in dict.fromkeys(names))), "")
 
 
-def register_feature(name: str) -> str:
+def missing_register(name: str, features: frozenset[str]) -> str:
+    """What the CPU lacks to have this register, as an error, or ''."""
+    feature = _register_feature(name)
+    return f"the CPU lacks {feature}, which {name} needs" if feature and feature not in features else ""
+
+
+def _register_feature(name: str) -> str:
     if name not in REGISTERS:
         return ""
     _, file, number, bits, _ = REGISTERS[name]

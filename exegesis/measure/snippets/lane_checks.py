@@ -6,7 +6,7 @@ from exegesis.generate.values import CLEAR_FLAGS
 from exegesis.isa.effects import effects
 from exegesis.isa.registers import REGISTERS, view
 from exegesis.measure.bench import Bench
-from exegesis.measure.snippets.hazards import register_feature
+from exegesis.measure.snippets.hazards import missing_register
 from exegesis.run.arena import BenchmarkError
 from exegesis.run.snapshot import one_pass, vector_bits
 from exegesis.snippet import Snippet
@@ -22,8 +22,8 @@ def results(bench: Bench, snippet: Snippet) -> dict[str, int]:
 
 
 def require_present(name: str, bench: Bench) -> None:
-    if (feature := register_feature(name)) and feature not in bench.features:
-        raise BenchmarkError(f"the CPU lacks {feature}, which {name} needs")
+    if missing := missing_register(name, bench.features):
+        raise BenchmarkError(missing)
 
 
 def check(bench: Bench, after: Mapping[str, int], expectations: Sequence[Expectation]) -> None:
@@ -107,7 +107,7 @@ def _all_defined(snippet: Snippet, features: frozenset[str]) -> Snippet:
     zeros = [
         (name, defaults.pointer(name) if name == "RSP" else 0)
         for name in names
-        if REGISTERS[name].root not in taken and register_feature(name) in ("", *features)
+        if REGISTERS[name].root not in taken and not missing_register(name, features)
     ]
     flags = [] if "EFLAGS" in taken else [("EFLAGS", CLEAR_FLAGS)]
     return snippet._replace(registers=(*zeros, *flags, *snippet.registers))

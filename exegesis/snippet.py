@@ -8,6 +8,7 @@ from exegesis.isa.instruction import Instruction
 # A fixed address keeps records the same from run to run, and one below 2 GiB suits 32-bit addressing.
 SCRATCH_ADDRESS = 0x7D00_0000
 SCRATCH_SIZE = 1 << 20
+CACHE_LINE = 64
 # Where the data sections of a user's assembly are placed.
 SECTIONS_ADDRESS = 0x7C00_0000
 # As Snippet.counter: no register is known to be free.

@@ -10,11 +10,9 @@ import exegesis
 PACKAGE = Path(exegesis.__file__).parent
 # From the bottom up. Each imports only from those before it.
 LAYERS = [
-    *("version", "errors", "wording", "cache", "isa", "snippet", "generate", "results", "analysis"),
+    *("version", "errors", "wording", "cache", "isa", "snippet", "timing", "generate", "results", "analysis"),
     *("run", "source", "report", "ports", "measure", "api", "__init__", "cli", "__main__"),
 ]
-# Port inference takes its timings as this value.
-UPWARD = {("ports", "exegesis.measure.estimate")}
 
 
 def imports(layer):
@@ -30,7 +28,7 @@ def imports(layer):
 
 def layers_used_by(layer):
     own = {name for name in imports(layer) if name.partition(".")[0] == "exegesis"}
-    used = {[*name.split("."), "__init__"][1] for name in own if (layer, name) not in UPWARD}
+    used = {[*name.split("."), "__init__"][1] for name in own}
     return {name if name in LAYERS else "__init__" for name in used}
 
 

@@ -17,14 +17,13 @@ from exegesis.isa.effects import STATUS_FLAGS, effects
 from exegesis.isa.instruction import Instruction
 from exegesis.isa.opcode import Opcode
 from exegesis.isa.registers import REGISTERS
-from exegesis.snippet import Snippet
+from exegesis.snippet import CACHE_LINE, Snippet
 
 # Enough copies that latency over their number is below any throughput.
 _MOST_COPIES = 16
 # Memory has the longest round trip, and no shortage of locations.
 _MODIFIED_LOCATIONS = 32
 _ACCESSED_LOCATIONS = 8
-_CACHE_LINE = 64
 # A chain through the flags or a fixed register this short overlaps with the next, and needs few breakers.
 _SHORT_CHAIN = 4
 
@@ -156,7 +155,7 @@ def _zero_accumulators(draft: Draft, sets: list[Assignment]) -> None:
 def _stride(opcode: Opcode) -> int:
     """How far apart the copies' memory operands lie; 0 if they all use one address."""
     explicit = any(operand.kind in ("disp", "moffs") for operand in opcode.operands)
-    if not explicit or not 0 < opcode.memory_bytes <= _CACHE_LINE or opcode.memory_bytes.bit_count() > 1:
+    if not explicit or not 0 < opcode.memory_bytes <= CACHE_LINE or opcode.memory_bytes.bit_count() > 1:
         return 0
     if "non_temporal" in opcode.traits and opcode.may_store:
         # They merge in a buffer until they fill its line, and then time the memory instead.

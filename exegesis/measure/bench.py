@@ -7,7 +7,7 @@ from typing import Any
 
 from exegesis import cache
 from exegesis.measure.calibration import Run, calibrate
-from exegesis.measure.estimate import Estimate, Floor
+from exegesis.measure.estimate import Floor
 from exegesis.measure.readings import Reading, read_batch
 from exegesis.measure.sampling import FloorTracker, Loop, settle
 from exegesis.run import host
@@ -15,6 +15,7 @@ from exegesis.run.arena import Arena, BenchmarkError, libc
 from exegesis.run.clocks import open_clock
 from exegesis.run.frame import Frame
 from exegesis.snippet import Snippet
+from exegesis.timing import Estimate
 
 # A loop of this many instructions stays in the uop cache, and its branch costs next to nothing.
 _BLOCK_BODY = 256

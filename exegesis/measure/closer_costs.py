@@ -7,7 +7,7 @@ from exegesis.generate.closers import Closer
 from exegesis.generate.draft import Target
 from exegesis.isa.table import opcode as opcode_named
 from exegesis.measure.bench import Bench
-from exegesis.measure.estimate import Estimate
+from exegesis.timing import Estimate
 
 _ATTEMPTS = 4
 # A round trip within this share of one cycle for each instruction has no room for a slower one.

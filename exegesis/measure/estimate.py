@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from exegesis.measure.readings import JITTER, Reading
 from exegesis.measure.windows import FIXED_COST, Pooled, pool_fastest, pool_quiet
+from exegesis.timing import Estimate
 
 FEWEST_READINGS = 4
 _ENOUGH_WINDOWS = 12
@@ -31,22 +32,6 @@ _FRONT_END_SHARE = 0.85
 _CHAIN_SENSITIVITY = 0.08
 _FARTHEST_REGIME = 1.25
 _BUSY = "another thread kept the core busy"
-
-
-class Estimate(NamedTuple):
-    cycles: float
-    low: float
-    high: float
-    # More samples would not change it.
-    settled: bool = True
-    trusted: bool = True
-    limited_by: str = ""
-    # Why it is not trusted.
-    doubt: str = ""
-    # The core was quiet, but the code varies by itself or takes long to reach its steady state.
-    needs_longer_windows: bool = False
-    # The code is exposed to a neighbour, and was not seen running without one.
-    never_alone: bool = False
 
 
 class Floor(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from exegesis.isa.text import assembly
 from exegesis.measure.bench import Bench
-from exegesis.measure.estimate import Estimate
 from exegesis.measure.prescribed import time_as_prescribed
 from exegesis.measure.settings import DEFAULT_MIN_INSTRUCTIONS, Repetition, Settings
 from exegesis.results.record import Measurement, Record
 from exegesis.run.frame import Frame
 from exegesis.snippet import Snippet
+from exegesis.timing import Estimate
 
 INFO_VERSION = 1
 _DECIMALS = 4

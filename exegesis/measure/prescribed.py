@@ -3,12 +3,12 @@
 import math
 
 from exegesis.measure.bench import Bench
-from exegesis.measure.estimate import Estimate
 from exegesis.measure.readings import WINDOWS_PER_ROUND, central_cluster, ticks_per_cycle
 from exegesis.measure.settings import DEFAULT_MIN_INSTRUCTIONS, Repetition
 from exegesis.run.arena import BenchmarkError
 from exegesis.run.frame import Frame
 from exegesis.snippet import Snippet
+from exegesis.timing import Estimate
 
 _DEFAULT_REPEAT_COUNT = 30
 _DEFAULT_LOOP_BODY = 256

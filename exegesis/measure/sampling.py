@@ -5,8 +5,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from exegesis.measure.estimate import FEWEST_READINGS, Estimate, Floor, estimate
+from exegesis.measure.estimate import FEWEST_READINGS, Floor, estimate
 from exegesis.measure.readings import Reading
+from exegesis.timing import Estimate
 
 _LONG_OVER_SHORT = 3
 # Batches cycle through these window lengths, so an artefact of one length shows as disagreement.

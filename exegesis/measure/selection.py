@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from exegesis.errors import ExegesisError
 from exegesis.isa.names import current_name, find_opcodes, spelt_condition
-from exegesis.isa.table import opcode_names
+from exegesis.isa.table import opcode_at, opcode_names
 from exegesis.measure.settings import Settings
 from exegesis.measure.sweep import OpcodeTask
 
@@ -27,4 +27,4 @@ def tasks_for_index(index: int, settings: Settings) -> list[OpcodeTask]:
         return [OpcodeTask(name, settings, named=False) for name in names]
     if not 0 < index < len(names):
         raise ExegesisError(f"-opcode-index must be from 1 to {len(names) - 1}, or -1 for all opcodes")
-    return [OpcodeTask(names[index], settings)]
+    return [OpcodeTask(opcode_at(index).name, settings)]

@@ -13,13 +13,13 @@ from exegesis.isa.table import opcode as opcode_named
 from exegesis.measure.bench import Bench
 from exegesis.measure.finding import Finding, Timing, time_snippet, timed_finding
 from exegesis.measure.settings import Settings
+from exegesis.snippet import CACHE_LINE
 
 # A change of under this share is no change.
 _SAME = 0.04
 # With this many chains side by side, no latency can be the limit.
 _ENOUGH_CHAINS = 14
 _CLOSE_TO_LATENCY = 0.7
-_CACHE_LINE = 64
 _MASK_WITNESS = "VPCMPEQDZrm"
 
 
@@ -72,7 +72,7 @@ def _other_limit(
             f"only {block.chains} of its copies can overlap, which may not hide the latency",
             front_end,
         )
-    if "non_temporal" in opcode.traits and opcode.may_store and opcode.memory_bytes >= _CACHE_LINE:
+    if "non_temporal" in opcode.traits and opcode.may_store and opcode.memory_bytes >= CACHE_LINE:
         return "memory", "each store fills a line, and so goes to memory", front_end
     return "", "", 0
 

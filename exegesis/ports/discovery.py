@@ -17,7 +17,6 @@ from exegesis.generate import mixes, parallel
 from exegesis.generate.draft import Target
 from exegesis.generate.mixes import Strand
 from exegesis.isa.table import opcode
-from exegesis.measure.estimate import Estimate
 from exegesis.ports.candidates import DIVISION, WIDE_OPCODE, ZERO_IDIOM, Candidate, candidates
 from exegesis.ports.experiments import Lab, Timer
 from exegesis.ports.layout import lay_out
@@ -25,6 +24,7 @@ from exegesis.ports.model import Blocker, PortMap, Ports, widest_first
 from exegesis.ports.names import DIVIDER_LABEL, label_ports
 from exegesis.ports.solver import whole
 from exegesis.snippet import Snippet
+from exegesis.timing import Estimate
 
 # How far a candidate's rate may be from a whole number, as a share of it.
 _RATE_TOLERANCE = 0.08

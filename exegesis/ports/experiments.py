@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 from exegesis.generate import mixes
 from exegesis.generate.mixes import Strand
 from exegesis.isa.table import opcode
-from exegesis.measure.estimate import Estimate
 from exegesis.ports.solver import UNDERSHOOT, whole
 from exegesis.snippet import Snippet
+from exegesis.timing import Estimate
 
 
 class Timer(Protocol):

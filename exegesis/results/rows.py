@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from exegesis.errors import ExegesisError
@@ -67,6 +68,7 @@ class Row:
         return str(uops.details.get("ports") or "+".join(f"{entry.value:.2f}*{entry.key}" for entry in busy))
 
 
+@lru_cache(maxsize=1 << 16)
 def assembly_of(instruction: str) -> str:
     """Return Intel text for an instruction in record form, or that form if it has another era's operands."""
     try:

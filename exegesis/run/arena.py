@@ -15,7 +15,7 @@ from exegesis.run.assemble import assemble
 from exegesis.run.clocks import Clock
 from exegesis.run.frame import Kernel, relocate
 from exegesis.run.host import require_measurable
-from exegesis.snippet import SCRATCH_ADDRESS, SCRATCH_SIZE, Memory, Snippet
+from exegesis.snippet import CACHE_LINE, SCRATCH_ADDRESS, SCRATCH_SIZE, Memory, Snippet
 
 if os.name != "posix":
     # Every way to measure imports this module, and the names below do not exist there.
@@ -26,7 +26,6 @@ FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SI
 _MAP_FIXED_NOREPLACE = 0x100000
 _SA_SIGINFO, _SA_ONSTACK = 4, 0x0800_0000
 _DATA = mmap.PROT_READ | mmap.PROT_WRITE
-_CACHE_LINE = 64
 _SI_KERNEL = 0x80
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -109,7 +108,7 @@ class Arena:
     def load(self, kernel: Kernel, line_offset: int = 0) -> int:
         """Copy a kernel into executable memory, its loop this far into a cache line, and return its entry."""
         free = self._free_at.get(kernel.address, kernel.address) or self._free
-        entry = free + (line_offset - free - kernel.loop_offset) % _CACHE_LINE
+        entry = free + (line_offset - free - kernel.loop_offset) % CACHE_LINE
         end = entry + len(kernel.code)
         if end > (kernel.address or layout.CODE) + layout.CODE_SIZE:
             raise BenchmarkError(f"the repeated code is larger than {layout.CODE_SIZE >> 20} MiB")
@@ -119,7 +118,7 @@ class Arena:
                 self._map(unmapped, end - unmapped, _DATA | mmap.PROT_EXEC)
             self._free_at[kernel.address] = end
         else:
-            self._free = end + _CACHE_LINE
+            self._free = end + CACHE_LINE
         try:
             write(entry, relocate(kernel.code, [(offset, entry) for offset in kernel.fixups]))
         except struct.error:
@@ -177,13 +176,13 @@ class Arena:
         table = [word for entry in schedule for word in entry]
         write(layout.SCHEDULE, struct.pack(f"{len(table) + 1}q", *table, 0))
         self._set(layout.ROUNDS, rounds)
-        if os.getppid() != self._parent:
-            # A long task would otherwise keep its core busy after the run was killed.
-            os._exit(0)
         # The alarm's default action ends a worker that hangs, even one whose parent is gone.
         signal.alarm(HANG_SECONDS + expected_seconds)
         self._drive()
         signal.alarm(0)
+        if os.getppid() != self._parent:
+            # Either the run was killed, or this is a copy of the worker that a snippet forked.
+            os._exit(0)
         if number := self._get(layout.FAULT_SIGNAL):
             raise self._fault(number)
         self.sse_flags |= self._get(layout.LAST_MXCSR)

@@ -33,6 +33,7 @@ _ITERATIONS, _TOP, _SAVED, _LIMIT, _SIGNAL, _CAUSE, _ADDRESS, _INSTRUCTION, _BYT
 _MAPPINGS = 2 * PAGE
 _STACK, _SIGNAL_STACK, _CODE = 64 * PAGE, 65 * PAGE, 128 * PAGE
 _SIZE = _CODE + (4 << 20)
+_PR_SET_PDEATHSIG = 1
 _WORD = struct.Struct("Q")
 
 
@@ -49,6 +50,8 @@ class Scout:
         for offset, text in _routines(self._base, backing, requests, replies).items():
             self._write(offset, assemble(text))
         self._pid = os.fork() or self._serve({backing, requests, replies})
+        # The worker's own group is for the processes that snippets start.
+        os.setpgid(self._pid, self._pid)
         os.close(requests)
         os.close(replies)
         self.is_alive = True
@@ -95,6 +98,7 @@ class Scout:
     def _serve(self, files: set[int]) -> NoReturn:
         """The child's life. It ends when the worker's end of the pipe closes."""
         try:
+            libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
             for file in {int(entry.name) for entry in Path("/proc/self/fd").iterdir()} - files:
                 os.closerange(file, file + 1)
             # A batch process does not preempt the worker on waking, which would spoil a batch of samples.

@@ -74,7 +74,9 @@ def _cause(exit_code: int, messages: str) -> str:
     # Intel syntax reports a division by zero this way.
     if assertion := re.search(r'Assertion .*"(.+)"', messages):
         return f"LLVM's assembler stopped: {assertion[1]}"
-    ran_out = exit_code in (-signal.SIGPROF, -signal.SIGKILL) or re.search("alloc|memory", messages)
+    if exit_code == -signal.SIGKILL:
+        return "LLVM's assembler was killed"
+    ran_out = exit_code == -signal.SIGPROF or re.search("alloc|memory", messages)
     return _TOO_LARGE if ran_out else "LLVM's assembler crashed on it"
 
 

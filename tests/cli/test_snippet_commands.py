@@ -81,6 +81,12 @@ def test_a_wrong_result_is_an_error():
     assert "RAX is 0x2, expected 0x3" in failure("-mode=latency", "-asm", "inc rax # EXEGESIS-EXPECT RAX 3")
 
 
+def test_a_snippet_that_forks_is_not_repeated():
+    # The child exits at once, so that even a broken guard could not multiply processes.
+    text = "mov eax, 57; syscall; test eax, eax; jnz 1f; mov eax, 60; syscall; 1:"
+    assert "starts a process" in failure("-mode=latency", "-asm", text)
+
+
 def test_a_snippet_that_never_returns_is_stopped_and_leaves_no_process(tmp_path):
     # It forks once, and both wait in pause(2), which spares the test five seconds of a core.
     text = f"mov eax, 57; syscall; 1: mov eax, 34; syscall; jmp 1b # {tmp_path}"

@@ -5,9 +5,9 @@ import pytest
 from exegesis.generate import paths
 from exegesis.generate.variants import DEFAULT
 from exegesis.isa.table import cpu_features, opcode
-from exegesis.measure.estimate import Estimate
 from exegesis.measure.latency import measure_latency
 from exegesis.measure.settings import Settings
+from exegesis.timing import Estimate
 
 SETTINGS = Settings(cpu_name="haswell", phase="prepare-snippet")
 # These cut other dependencies, and are not on the chain.

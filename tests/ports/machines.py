@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from exegesis.isa.table import cpu_features
-from exegesis.measure.estimate import Estimate
+from exegesis.timing import Estimate
 
 # The spread of an undisturbed timing, and the most that a scheduler loses when port sets overlap.
 NOISE = 0.004

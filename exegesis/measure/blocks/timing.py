@@ -7,7 +7,6 @@ from typing import NamedTuple, cast
 from exegesis.generate.variants import is_data_dependent
 from exegesis.isa.registers import REGISTERS
 from exegesis.measure.bench import Bench
-from exegesis.measure.estimate import Estimate
 from exegesis.measure.finding import Finding, Timing, timed_finding
 from exegesis.measure.sampling import Loop
 from exegesis.measure.settings import Settings
@@ -17,13 +16,13 @@ from exegesis.run.arena import Arena, BenchmarkError
 from exegesis.run.paging import Backing, PagedArena
 from exegesis.run.scout import BACKING_PAGES
 from exegesis.run.setup import set_up
-from exegesis.snippet import Snippet
+from exegesis.snippet import CACHE_LINE, Snippet
 from exegesis.source.binary.block import Block
 from exegesis.source.binary.repeating import POINTER, Staging, stagings, touches_memory
 from exegesis.source.binary.rewinding import rewind_period, rewound
+from exegesis.timing import Estimate
 
 MOST_PAGES = 256
-_CACHE_LINE = 64
 # A loop must beat the unrolled copies by this share to count as faster.
 _CLEARLY = 0.95
 _SHARED_PAGES = f"it reaches over {BACKING_PAGES} pages, so it may miss the TLB or L1"
@@ -51,7 +50,7 @@ def measure_block(bench: Bench, block: Block, settings: Settings) -> Finding:
             failures.append(Finding(staging.snippet, error=hazards.explain(staging.snippet, error)))
             continue
         if block.is_loop and _straddles_lines(block) and _has_vector_chain(block):
-            result = _looped(bench, staging, result, (block.address or 0) % _CACHE_LINE)
+            result = _looped(bench, staging, result, (block.address or 0) % CACHE_LINE)
         return _finding(bench, block, staging, result, settings)
     return failures[0]
 
@@ -76,7 +75,7 @@ def _unrolled(bench: Bench, staging: Staging, settings: Settings) -> _Result:
 
 
 def _straddles_lines(block: Block) -> bool:
-    return (block.address or 0) % _CACHE_LINE + len(block.code) > _CACHE_LINE
+    return (block.address or 0) % CACHE_LINE + len(block.code) > CACHE_LINE
 
 
 def _has_vector_chain(block: Block) -> bool:

@@ -70,6 +70,8 @@ class AgreementTask(NamedTuple):
         return leave(bench, [benchmark.snippet for benchmark in self.benchmarks], verdict)
 
     def lost(self, cause: str) -> Verdict:
+        if not cause.startswith("snippet"):
+            raise ExegesisError(cause)
         raise ExegesisError(f"on a random input, a {cause}; name the registers to vary with -inputs")
 
     def _run(self, bench: Bench) -> Verdict:

@@ -1,11 +1,14 @@
 """What can go wrong in the user's code: instructions that are not here, faults, damage and slow numbers."""
 
+import contextlib
+import os
 import signal
 
 from exegesis.generate.safety import refusal
 from exegesis.isa.instruction import Instruction
 from exegesis.isa.registers import REGISTERS, SEGMENTS
 from exegesis.isa.text import assembly
+from exegesis.measure.bench import Bench
 from exegesis.run.arena import Arena, BenchmarkError, Fault
 from exegesis.run.frame import offset_in_snippet
 from exegesis.run.layout import PAGE
@@ -55,6 +58,16 @@ def may_damage_worker(snippet: Snippet) -> bool:
         or any(name in SEGMENTS for name, _ in snippet.registers)
         or any(map(_changes_process, snippet.instructions))
     )
+
+
+def refuse_forks(bench: Bench, snippet: Snippet) -> None:
+    """Try one pass of code that may call the system: each repeat of a fork would double the processes."""
+    if not may_damage_worker(snippet):
+        return
+    bench.arena.sample(bench.clock, [(bench.arena.load(bench.frame(snippet).kernel(1, loop=False)), 1)], 1)
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(0, os.WNOHANG)
+        raise BenchmarkError("the snippet starts a process, so it cannot be repeated")
 
 
 def _changes_process(instruction: Instruction) -> bool:

@@ -71,16 +71,17 @@ class SnippetTask(NamedTuple):
         lines: tuple[str, ...] = ()
         if missing := hazards.missing_feature(snippet, self.settings.target.features):
             return Finding(snippet, error=missing), lines
-        if self.trace or self.expectations:
-            from exegesis.measure.snippets import lane_checks
+        try:
+            hazards.refuse_forks(bench, snippet)
+            if self.trace or self.expectations:
+                from exegesis.measure.snippets import lane_checks
 
-            try:
                 after = lane_checks.results(bench, snippet)
                 if self.trace:
                     lines = tuple(lane_checks.trace(bench, snippet, after)) or ("no register changed",)
                 lane_checks.check(bench, after, self.expectations)
-            except BenchmarkError as error:
-                return Finding(snippet, error=hazards.explain(snippet, error)), lines
+        except BenchmarkError as error:
+            return Finding(snippet, error=hazards.explain(snippet, error)), lines
         explain = partial(hazards.explain, snippet)
         return examine(bench, self.settings, lambda: snippet, self._measure, explain), lines
 

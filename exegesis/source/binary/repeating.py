@@ -11,7 +11,7 @@ from exegesis.isa.instruction import Instruction
 from exegesis.isa.prefixes import read_head
 from exegesis.isa.registers import REGISTERS
 from exegesis.run.layout import PAGE
-from exegesis.snippet import Snippet
+from exegesis.snippet import CACHE_LINE, Snippet
 from exegesis.source import dataflow
 from exegesis.source.binary.block import Block, Line
 from exegesis.source.machine_code import snippet_from_code
@@ -21,7 +21,6 @@ from exegesis.source.machine_code import snippet_from_code
 POINTER = 0x1_6000_0800
 # Globals keep their distances and alignment, in a range that a 32-bit displacement reaches.
 _GLOBALS, _GLOBALS_SIZE = 0x5000_0000, 1 << 28
-_CACHE_LINE = 64
 _REGISTER_SPACING = 1 << 24
 _SEGMENT_BASES = {"FS": 0x2_0000_0400, "GS": 0x3_0000_0C00}
 
@@ -86,7 +85,7 @@ def _relocated(line: Line, is_placed: bool) -> Line:
         return line
     elif not is_placed:
         # Without the block's own address, the low bits are not known.
-        target -= target % (opcode.memory_bytes if opcode.memory_bytes in (2, 4, 8, 16, 32) else _CACHE_LINE)
+        target -= target % (opcode.memory_bytes if opcode.memory_bytes in (2, 4, 8, 16, 32) else CACHE_LINE)
     absolute = (None, scale, index, _GLOBALS + target % _GLOBALS_SIZE, segment)
     moved = Instruction(opcode, (*operands[:at], *absolute, *operands[at + 5 :]))
     return line._replace(code=encode_all([*line.prefixes, moved]), instruction=moved)
@@ -105,7 +104,7 @@ def _initial_registers(lines: Sequence[Line]) -> Iterator[dict[str, int]]:
         fixed["MXCSR"] = values.MXCSR
     # Strides and offsets of different sizes keep different accesses apart.
     constant = [name for name in general if name in offsets - _written(instructions)]
-    apart = {name: _CACHE_LINE * place for place, name in enumerate(constant, 1)}
+    apart = {name: CACHE_LINE * place for place, name in enumerate(constant, 1)}
     yield fixed | apart | _pointers([name for name in general if name in pointers | {"RSP"}])
 
     # These fault, or take for ever, if that register is large.
@@ -127,7 +126,7 @@ def _uses(segment: str, line: Line) -> bool:
 
 def _pointers(names: Sequence[str]) -> dict[str, int]:
     """Far apart, and spread over the page: equal page offsets make loads wait for unrelated stores."""
-    spread = PAGE // (len(names) + 1) // _CACHE_LINE * _CACHE_LINE
+    spread = PAGE // (len(names) + 1) // CACHE_LINE * CACHE_LINE
     page = POINTER - POINTER % PAGE
     return {
         name: page + place * _REGISTER_SPACING + (POINTER + place * spread) % PAGE

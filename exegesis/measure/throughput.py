@@ -19,6 +19,8 @@ from exegesis.snippet import CACHE_LINE
 _SAME = 0.04
 # With this many chains side by side, no latency can be the limit.
 _ENOUGH_CHAINS = 14
+# With fewer than this, uneven scheduling blurs the effect of one more.
+_FEW_CHAINS = 8
 _CLOSE_TO_LATENCY = 0.7
 _MASK_WITNESS = "VPCMPEQDZrm"
 
@@ -60,7 +62,7 @@ def _other_limit(
         doubled = parallel.block(opcode, settings.target, variant, breaker_repeats=2).snippet
         # Breakers that can be doubled for free were not the limit.
         extra = bench.time(doubled).cycles - cycles if doubled.code != snippet.code else 0
-        if extra > _SAME * cycles:
+        if extra > _SAME / 2 * cycles:
             return (
                 "dependency breakers",
                 "the dependency breakers may be the limit",
@@ -80,13 +82,13 @@ def _other_limit(
 def _needs_more_chains(
     bench: Bench, block: Block, variant: Variant, settings: Settings, cycles: float
 ) -> bool:
-    """True if one chain takes most of the block's time, and one fewer makes each copy slower."""
+    """True if one chain takes most of the time, and chains are few or one fewer slows each copy."""
     opcode, copies = block.snippet.instructions[0].opcode, block.snippet.copies
     single = parallel.block(opcode, settings.target, variant, most_copies=1).snippet
     latency = copies // block.chains * bench.time(single, is_chain=True, rough=True).cycles
     if not _CLOSE_TO_LATENCY * cycles < latency < (1 + _SAME) * cycles:
         return False
-    if block.chains == 1:
+    if block.chains < _FEW_CHAINS:
         return True
     fewer = parallel.block(opcode, settings.target, variant, most_copies=block.chains - 1).snippet
     return bench.time(fewer).cycles / fewer.copies > (1 + _SAME) * cycles / copies

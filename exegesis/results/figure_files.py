@@ -6,14 +6,14 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from exegesis.errors import ExegesisError
 from exegesis.isa.names import current_name
 from exegesis.isa.table import opcode_names
 from exegesis.results.figure import QUALITIES, Figure
 from exegesis.results.loading import unknown_opcode_warnings, with_current_names
-from exegesis.results.reader import FileName, display_name, open_text, parse_records
+from exegesis.results.reader import FileName, display_name, open_text, records_in
 from exegesis.results.record import MODES, Record
 from exegesis.results.rows import Row, join_records
 from exegesis.results.spreadsheet import from_cell
@@ -53,13 +53,12 @@ class _Found(NamedTuple):
 def read_figures(path: FileName) -> Figures:
     name = display_name(path)
     with open_text(path) as stream:
-        text = stream.read()
-    head = text[:_HEAD_CHARACTERS]
-    if (header := _HEADER.search(head)) and not _RECORD.search(head):
-        found, warnings = _with_known_opcodes(_csv_figures(text, header, name), name)
-    else:
-        records, warnings = with_current_names(_records_in(text, name), name)
-        found = [entry for row in join_records(records) for entry in _found_in(row)]
+        head = stream.read(_HEAD_CHARACTERS)
+        if (header := _HEADER.search(head)) and not _RECORD.search(head):
+            found, warnings = _with_known_opcodes(_csv_figures(head + stream.read(), header, name), name)
+        else:
+            records, warnings = with_current_names(_records_in(head, stream, name), name)
+            found = [entry for row in join_records(records) for entry in _found_in(row)]
     cpus = sorted({entry.cpu for entry in found})
     if not cpus:
         raise ExegesisError("; ".join([f"{name} has no results to compare", *warnings]))
@@ -79,11 +78,11 @@ def _found_in(row: Row) -> list[_Found]:
     ]
 
 
-def _records_in(text: str, name: str) -> list[Record]:
+def _records_in(head: str, rest: TextIO, name: str) -> list[Record]:
     try:
-        return parse_records(text, name)
+        return records_in(rest, name, head)
     except ExegesisError as error:
-        if _RECORD.search(text) or text.lstrip().startswith("---"):
+        if _RECORD.search(head) or head.lstrip().startswith("---"):
             raise
         raise ExegesisError(f"{error} (nor is it an exported CSV, whose header has 'opcode')") from None
 

@@ -80,17 +80,18 @@ def garbage_collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-def records_in(stream: TextIO, name: str) -> list[Record]:
+def records_in(stream: TextIO, name: str, head: str = "") -> list[Record]:
+    """`head` is what has already been read from the stream."""
     records = []
     with garbage_collection_paused():
-        for first_line, batch in _batches(stream, name):
+        for first_line, batch in _batches(stream, name, head):
             records += _parse_batch(batch, name, first_line)
     return records
 
 
-def _batches(stream: TextIO, name: str) -> Iterator[tuple[int, str]]:
+def _batches(stream: TextIO, name: str, head: str) -> Iterator[tuple[int, str]]:
     """Yield runs of whole documents with their first line's number. YAML has no '---' line inside a value."""
-    line, pending = 1, ""
+    line, pending = 1, head
     while chunk := stream.read(_BATCH_CHARACTERS):
         pending += chunk
         end = max(map(pending.rfind, ("\n---\n", "\n--- "))) + 1

@@ -97,8 +97,8 @@ def _needs_more_chains(
 def _with_mask_witness(bench: Bench, opcode: Opcode, timing: Timing, copies: int) -> Timing:
     """Check a load into a mask against a fixed one, whose best is remembered.
 
-    These keep the most mask registers in flight. A thread that is merely awake on the same core takes
-    its share of those, and the probe does not see it.
+    On Zen 5 these all slow by a fifth at times when the probe sees nothing. They keep the most mask
+    registers in flight, so the likely cause is an idle thread that holds its share of those.
     """
     if (
         not opcode.may_load
@@ -116,7 +116,7 @@ def _with_mask_witness(bench: Bench, opcode: Opcode, timing: Timing, copies: int
     bench.known[_MASK_WITNESS] = best
     if not (1 + 2 * _SAME) * best < min(now, result.cycles / copies) or result.cycles / copies > 2 * now:
         return timing
-    doubt = "another thread held part of the mask registers"
+    doubt = "loads into masks were slower than they have been on this machine"
     return timing._replace(
         estimate=result._replace(
             low=result.low * best / now, trusted=False, limited_by="neighbour", doubt=doubt

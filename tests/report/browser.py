@@ -7,7 +7,9 @@ import select
 import subprocess
 
 _TIMEOUT = 120
-_FLAGS = "--headless --no-sandbox --disable-gpu --disable-background-networking --remote-debugging-pipe"
+_FLAGS = "--headless --disable-gpu --disable-background-networking --remote-debugging-pipe"
+# Chromium will not start as root with its sandbox.
+_FLAGS += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
 
 
 class Browser:

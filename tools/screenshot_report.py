@@ -5,6 +5,7 @@ python tools/screenshot_report.py report.html docs/report.png --state 'q=imul&op
 """
 
 import argparse
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -23,7 +24,8 @@ def main():
             *(
                 "chromium",
                 "--headless",
-                "--no-sandbox",
+                # Chromium will not start as root with its sandbox.
+                *["--no-sandbox"] * (os.geteuid() == 0),
                 "--disable-background-networking",
                 "--hide-scrollbars",
             ),

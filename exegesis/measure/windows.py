@@ -40,8 +40,12 @@ def _pool(readings: Sequence[Reading], windows: list[Windows], quantile: float) 
     if not short or not long:
         return None
     step, span = readings[0].step, long.repetitions - short.repetitions
-    difference = (long.cycles - short.cycles) / span
     long_only = long.cycles / long.repetitions
+    if span < short.repetitions / 2:
+        # Batches differ in length, so the two clusters can be too alike to subtract.
+        difference, span = long_only, long.repetitions
+    else:
+        difference = (long.cycles - short.cycles) / span
     # Short windows escape a neighbour more often, but the fastest are those that the clock rounded down.
     short_only = (short.cycles + step / 3) / short.repetitions
     cycles = (

@@ -2,13 +2,15 @@
 
 import gzip
 import json
+import math
+import random
 from pathlib import Path
 
 import pytest
 
 from exegesis.measure.estimate import Floor, estimate
 from exegesis.measure.readings import Scale, clock_step, read_batch
-from tests.measure.simulated_core import NOP, Code, Core
+from tests.measure.simulated_core import NOP, SCALE, Code, Core
 
 # Slowed about as much as these are beside another tenant on Zen 5.
 MULTIPLY = Code(1 / 3, 0, 0.22)
@@ -113,3 +115,19 @@ def test_of_two_regimes_the_faster_is_reported_and_the_interval_reaches_the_othe
     readings = [reading._replace(cycles=cycles, gross=cycles) for cycles in [2.31, 2.02, 2.3, 2.31] * 3]
     result = estimate(readings, 1, KNOWN_FLOOR, is_chain=True)
     assert (result.cycles, result.high, result.settled) == (pytest.approx(2.02), 2.31, True)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_samples_give_a_figure_inside_its_interval(seed):
+    chooser = random.Random(seed)
+    for _ in range(150):
+        readings = []
+        spread, rate = chooser.choice([0, 0.02, 0.3, 3]), chooser.choice([0, 0.1, 1, 50])
+        for _ in range(chooser.choice([1, 4, 5, 12])):
+            count = chooser.choice([256, 768, 2304])
+            cycles = [240, 1800, 300, rate * count, 300, 3 * rate * count, 300] * chooser.choice([6, 20])
+            samples = [int((80 + time * (1 + spread * chooser.random())) // 26 * 26) for time in cycles]
+            readings.append(read_batch(samples, (count, 3 * count), SCALE, chooser.choice([0.09, NOP])))
+        if readings := [reading for reading in readings if reading]:
+            result = estimate(readings, chooser.choice([0, 1, 16]), KNOWN_FLOOR, chooser.random() < 0.5)
+            assert 0 <= result.low <= result.cycles <= result.high < math.inf

@@ -24,6 +24,8 @@ class Cost(NamedTuple):
     low: float
     high: float
     known: bool
+    # False if it is unknown only because the core was busy.
+    trusted: bool = True
 
 
 def cost_of(bench: Bench, closer: Closer) -> Cost:
@@ -48,7 +50,7 @@ def _share(total: Estimate, parts: int) -> Cost:
     """One instruction's part of a round trip. Nothing crosses between register files in under a cycle."""
     if total.trusted and (parts == 1 or total.cycles < _TIGHT * parts):
         return Cost(total.cycles / parts, total.low / parts, total.high / parts, known=True)
-    return Cost(1, 1, max(1, total.high - (parts - 1)), known=False)
+    return Cost(1, 1, max(1, total.high - (parts - 1)), known=False, trusted=total.trusted)
 
 
 def _round_trip(bench: Bench, closer: Closer) -> tuple[Estimate, int]:

@@ -30,6 +30,7 @@ _STEADY_LOSS, _DENSE_CYCLES = 0.17, 0.45
 _FRONT_END_SHARE = 0.85
 # A neighbour adds at most this share to a chain. Samples further below its centre are another regime.
 _CHAIN_SENSITIVITY = 0.08
+_SLOW_TO_START = 1.5
 _FARTHEST_REGIME = 1.25
 _BUSY = "another thread kept the core busy"
 
@@ -53,6 +54,9 @@ def estimate(readings: Sequence[Reading], instructions: int, floor: Floor, is_ch
         if len(calm) >= fewest
         else _from_disturbed(usable, instructions, is_chain)
     )
+    if min(reading.gross for reading in usable) > _SLOW_TO_START * result.cycles:
+        # Most of each window is a fixed cost, such as draining what the one before left behind.
+        result = result._replace(needs_longer_windows=True)
 
     probe = min(floor.cycles, *(reading.probe for reading in usable)) if undisturbed else _best_probe(usable)
     if instructions * probe >= _FRONT_END_SHARE * result.cycles and result.trusted:
@@ -114,7 +118,11 @@ def _from_disturbed(readings: Sequence[Reading], instructions: int, is_chain: bo
             cycles = min(cycles, max(fastest.long_only, cycles * (1 - _TRUSTED / 2)))
         unseen = readings[0].step / (readings[0].repetitions[1] - readings[0].repetitions[0]) / 2
         low = max(0.0, best.low * (1 - max(0, slowdown)) - unseen)
-        return Estimate(cycles, min(low, cycles), best.high + unseen / 2), False
+        result = Estimate(cycles, min(low, cycles), best.high + unseen / 2)
+        # Code that ran far faster than when its windows were sized has outrun the clock's resolution.
+        return result if unseen <= _TRUSTED * cycles else _busy(result)._replace(
+            needs_longer_windows=True
+        ), False
     if is_chain and slowdown > _CHAIN_SENSITIVITY and typical.settled:
         # Some chains speed up while a neighbour starves the scheduler. The sustained figure is the answer.
         return typical._replace(low=typical.low * (1 - _TRUSTED), settled=False), False

@@ -75,6 +75,9 @@ def _value(finding: Finding) -> float:
 def _measure_chain(bench: Bench, chain: Chain, repetition: Repetition) -> Finding:
     costs = [cost_of(bench, closer) for closer in chain.closers]
     timing = time_snippet(bench, chain.snippet, repetition, is_chain=True)
+    if timing.estimate.trusted and not all(cost.trusted for cost in costs):
+        doubt = "the core was busy while its closing instructions were timed"
+        timing = timing._replace(estimate=timing.estimate._replace(trusted=False, doubt=doubt))
     closing, least, greatest = (sum(cost[field] for cost in costs) for field in range(3))
     unknown = sorted(
         {closer.opcode for closer, cost in zip(chain.closers, costs, strict=True) if not cost.known}

@@ -114,11 +114,16 @@ def _with_mask_witness(bench: Bench, opcode: Opcode, timing: Timing, copies: int
         best = now
         cache.store(_MASK_WITNESS, bench.core_kind, best)
     bench.known[_MASK_WITNESS] = best
-    if not (1 + 2 * _SAME) * best < min(now, result.cycles / copies) or result.cycles / copies > 2 * now:
+    cycles = result.cycles / copies
+    if now <= (1 + 2 * _SAME) * best or abs(cycles - best) <= _SAME * best or cycles > 2 * now:
         return timing
     doubt = "loads into masks were slower than they have been on this machine"
     return timing._replace(
         estimate=result._replace(
-            low=result.low * best / now, trusted=False, limited_by="neighbour", doubt=doubt
+            low=result.low * best / now,
+            high=max(result.high, now * copies),
+            trusted=False,
+            limited_by="neighbour",
+            doubt=doubt,
         )
     )

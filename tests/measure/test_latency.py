@@ -42,6 +42,15 @@ def test_a_comparison_is_derived_whichever_flag_reader_is_slow(latencies):
     assert latency(MadeUpBench(latencies), "SETCCr") == (pytest.approx(latencies.get("SETCCr", 1)), "derived")
 
 
+def test_a_closer_that_was_timed_on_a_busy_core_makes_the_result_noisy():
+    class Busy(MadeUpBench):
+        def time(self, snippet, **options):
+            is_closer = snippet.instructions[0].opcode.name == "XOR64rr"
+            return super().time(snippet, **options)._replace(trusted=not is_closer)
+
+    assert latency(Busy({"MOV64rm": 4}), "MOV64rm") == (pytest.approx(4), "noisy")
+
+
 def test_a_round_trip_that_cannot_be_split_gives_a_bound():
     bench = MadeUpBench({"MOVPDI2DIrr": 3, "MOVDI2PDIrr": 4})
     assert latency(bench, "MOVPDI2DIrr") == (pytest.approx(6), "upper_bound")

@@ -1,14 +1,10 @@
 """Marks for tests that need something of the machine. Each skips with its reason."""
 
-import platform
 import shutil
-import sys
 
 import pytest
 
-
-def can_measure():
-    return sys.platform == "linux" and platform.machine() == "x86_64"
+from exegesis.run.host import can_measure
 
 
 def has_counters():

@@ -53,11 +53,12 @@ def block(
         branches.make_untaken(draft)
 
     copies = _assign_copies(draft, most_copies)
+    stride, resets_every_copy = _stride(opcode), _needs_fresh_values(opcode)
     for number, registers in enumerate(copies):
-        instruction = draft.emit_opcode(registers, number * _stride(opcode))
+        instruction = draft.emit_opcode(registers, number * stride)
         ends_chain = (number + 1) % _SHORT_CHAIN == 0 or number == len(copies) - 1
         for _ in range(breaker_repeats):
-            if ends_chain or _needs_fresh_values(opcode):
+            if ends_chain or resets_every_copy:
                 for root in _fixed_dependencies(instruction, registers):
                     draft.reset(root)
             if ends_chain and _chains_through_flags(instruction):

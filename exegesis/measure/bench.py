@@ -1,7 +1,6 @@
 """A worker's instrument: it times snippets, sampling until the estimate settles."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,9 +33,7 @@ class Bench:
         # The most batches for one estimate, as a multiple of the usual number.
         self.effort = 1
         # A run on a busy core may never see the probe undisturbed, so its best is kept between runs.
-        self.core_kind = (
-            f"{host.host().identity} {clock_name} {os.sched_getaffinity(0) <= host.efficiency_cpus()}"
-        )
+        self.core_kind = f"{host.core_kind()} {clock_name}"
         self._stored_floor = Floor(*cache.load("probe-floor", self.core_kind) or ())
         self._tracker = FloorTracker(self._stored_floor)
 

@@ -9,7 +9,7 @@ from exegesis.errors import ExegesisError
 from exegesis.isa.build import address, build, encode_all
 from exegesis.measure.bench import Bench
 from exegesis.measure.finding import Finding
-from exegesis.measure.settings import DEFAULT_MIN_INSTRUCTIONS, Settings
+from exegesis.measure.settings import Settings
 from exegesis.results.record import UOPS_KEY, Measurement
 from exegesis.run.arena import BenchmarkError
 from exegesis.run.clocks import CounterGroup
@@ -65,7 +65,7 @@ def count_uops(
 ) -> Finding:
     """Count under each key, less the counts of the instructions that are not under test."""
     events = list(dict.fromkeys(event for group in keys.values() for event in group))
-    instructions = settings.repetition.min_instructions or DEFAULT_MIN_INSTRUCTIONS
+    instructions = settings.repetition.instructions
 
     def per_key(code: Snippet) -> dict[str, list[float]]:
         counts = count_events(bench, code, events, instructions)
@@ -116,7 +116,7 @@ def counters_work(bench: Bench, keys: Events) -> bool:
 def with_validation(bench: Bench, finding: Finding, settings: Settings) -> Finding:
     """Add the validation counters, as totals for a run of `min_instructions`."""
     events = [VALIDATION_EVENTS[name] for name in settings.validation_counters]
-    instructions = settings.repetition.min_instructions or DEFAULT_MIN_INSTRUCTIONS
+    instructions = settings.repetition.instructions
     counts = count_events(bench, finding.snippet, events, instructions)
     repetitions = math.ceil(instructions / max(1, len(finding.snippet.instructions)))
     totals = {

@@ -30,7 +30,9 @@ _STEADY_LOSS, _DENSE_CYCLES = 0.17, 0.45
 _FRONT_END_SHARE = 0.85
 # A neighbour adds at most this share to a chain. Samples further below its centre are another regime.
 _CHAIN_SENSITIVITY = 0.08
+# Whole windows this many times the figure are mostly fixed cost.
 _SLOW_TO_START = 1.5
+# Readings further apart than this factor are not two regimes of one cost.
 _FARTHEST_REGIME = 1.25
 _BUSY = "another thread kept the core busy"
 
@@ -119,10 +121,10 @@ def _from_disturbed(readings: Sequence[Reading], instructions: int, is_chain: bo
         unseen = readings[0].step / (readings[0].repetitions[1] - readings[0].repetitions[0]) / 2
         low = max(0.0, best.low * (1 - max(0, slowdown)) - unseen)
         result = Estimate(cycles, min(low, cycles), best.high + unseen / 2)
-        # Code that ran far faster than when its windows were sized has outrun the clock's resolution.
-        return result if unseen <= _TRUSTED * cycles else _busy(result)._replace(
-            needs_longer_windows=True
-        ), False
+        if unseen > _TRUSTED * cycles:
+            # It ran far faster than when its windows were sized, and has outrun the clock's resolution.
+            result = _busy(result)._replace(needs_longer_windows=True)
+        return result, False
     if is_chain and slowdown > _CHAIN_SENSITIVITY and typical.settled:
         # Some chains speed up while a neighbour starves the scheduler. The sustained figure is the answer.
         return typical._replace(low=typical.low * (1 - _TRUSTED), settled=False), False

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from exegesis.isa.text import assembly
 from exegesis.measure.bench import Bench
 from exegesis.measure.prescribed import time_as_prescribed
-from exegesis.measure.settings import DEFAULT_MIN_INSTRUCTIONS, Repetition, Settings
+from exegesis.measure.settings import Repetition, Settings
 from exegesis.results.record import Measurement, Record
 from exegesis.run.frame import Frame
 from exegesis.snippet import Snippet
@@ -98,7 +98,7 @@ def to_record(finding: Finding, config: str, settings: Settings) -> Record:
         register_initial_values=tuple(f"{name}=0x{value:X}" for name, value in snippet.registers),
         cpu_name=settings.cpu_name,
         llvm_triple=settings.triple,
-        min_instructions=settings.repetition.min_instructions or DEFAULT_MIN_INSTRUCTIONS,
+        min_instructions=settings.repetition.instructions,
         measurements=finding.measurements,
         error=finding.error,
         info=json.dumps(info | dict(finding.info)),
@@ -108,6 +108,6 @@ def to_record(finding: Finding, config: str, settings: Settings) -> Record:
 
 def whole_function(snippet: Snippet, settings: Settings) -> bytes:
     """The set-up and as many repetitions as make `min_instructions`."""
-    instructions = settings.repetition.min_instructions or DEFAULT_MIN_INSTRUCTIONS
+    instructions = settings.repetition.instructions
     repetitions = -(-instructions // max(1, len(snippet.instructions)))
     return Frame(snippet, settings.target.features).listing(repetitions)

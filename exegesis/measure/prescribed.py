@@ -4,7 +4,7 @@ import math
 
 from exegesis.measure.bench import Bench
 from exegesis.measure.readings import WINDOWS_PER_ROUND, central_cluster, ticks_per_cycle
-from exegesis.measure.settings import DEFAULT_MIN_INSTRUCTIONS, Repetition
+from exegesis.measure.settings import Repetition
 from exegesis.run.arena import BenchmarkError
 from exegesis.run.frame import Frame
 from exegesis.snippet import Snippet
@@ -54,7 +54,7 @@ def time_as_prescribed(
 
 
 def _readings(bench: Bench, snippet: Snippet, repetition: Repetition, expected_cycles: float) -> list[float]:
-    instructions = repetition.min_instructions or DEFAULT_MIN_INSTRUCTIONS
+    instructions = repetition.instructions
     runs, repetitions = _load(bench, bench.frame(snippet), repetition, instructions)
     wanted = repetition.repeat_count or _DEFAULT_REPEAT_COUNT
     # A round runs the prescribed length up to three times.

@@ -13,7 +13,7 @@ PHASES = ("prepare-snippet", "prepare-and-assemble-snippet", "assemble-measured-
 CLOCKS = ("auto", "pmu", "tsc", "task-clock")
 REPETITION_MODES = ("duplicate", "loop", "min", "middle-half-duplicate", "middle-half-loop")
 AGGREGATIONS = ("min", "max", "mean", "min-variance")
-DEFAULT_MIN_INSTRUCTIONS = 10_000
+_DEFAULT_MIN_INSTRUCTIONS = 10_000
 
 
 class Repetition(NamedTuple):
@@ -24,6 +24,10 @@ class Repetition(NamedTuple):
     loop_body_size: int | None = None
     repeat_count: int | None = None
     aggregation: str | None = None
+
+    @property
+    def instructions(self) -> int:
+        return self.min_instructions or _DEFAULT_MIN_INSTRUCTIONS
 
 
 class Settings(NamedTuple):

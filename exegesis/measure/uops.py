@@ -70,8 +70,7 @@ def measure_uops(bench: Bench, opcode: Opcode, variant: Variant, settings: Setti
 def port_map_of(bench: Bench) -> PortMap:
     """The port sets of the bench's core. Only those that undisturbed runs agreed on are cached."""
     if "port map" not in bench.known:
-        # The two kinds of core in a hybrid CPU have different ports.
-        core_kind = f"{host.host().identity} {host.allowed_cpus() <= host.efficiency_cpus()}"
+        core_kind = host.core_kind()
         stored = cache.load("ports", core_kind)
         found = _from_json(stored) if stored else discover(bench.time, bench.features, host.host().cpu_name)
         if found.trusted and not stored:

@@ -26,7 +26,6 @@ FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SI
 _MAP_FIXED_NOREPLACE = 0x100000
 _SA_SIGINFO, _SA_ONSTACK = 4, 0x0800_0000
 _DATA = mmap.PROT_READ | mmap.PROT_WRITE
-_SI_KERNEL = 0x80
 
 libc = ctypes.CDLL(None, use_errno=True)
 libc.mmap.restype = ctypes.c_void_p
@@ -192,7 +191,7 @@ class Arena:
 
     def _fault(self, number: int) -> Fault:
         fault = Fault(number, self._get(layout.FAULT_ADDRESS) % 2**64, self._get(layout.FAULT_INSTRUCTION))
-        fault.is_protection = number != signal.SIGTRAP and self._get(layout.FAULT_CODE) == _SI_KERNEL
+        fault.is_protection = number != signal.SIGTRAP and self._get(layout.FAULT_CODE) == driver.SI_KERNEL
         # A trap is reported after its instruction.
         byte = fault.instruction_address - (number == signal.SIGTRAP)
         fault.body_offset = next((byte - body.start for body in self._bodies if byte in body), None)

@@ -3,7 +3,10 @@
 from exegesis.run import layout as at
 
 _SAVED = ("rbx", "rbp", "r12", "r13", "r14", "r15")
-_ARCH_PRCTL, _ARCH_SET_FS, _ARCH_GET_FS, _EXIT_GROUP = 158, 0x1002, 0x1003, 231
+ARCH_PRCTL, ARCH_SET_GS, ARCH_SET_FS, _ARCH_GET_FS = 158, 0x1001, 0x1002, 0x1003
+_EXIT_GROUP = 231
+# The si_code of a general-protection fault.
+SI_KERNEL = 0x80
 # Offsets in the kernel's siginfo_t and ucontext_t.
 SI_CODE, SI_ADDR, UC_RIP, UC_EFLAGS = 8, 16, 168, 176
 
@@ -14,7 +17,7 @@ DRIVER = f"""
     mov ebp, {at.CONTROL}
     mov qword ptr [rbp + {at.DRIVER_STACK}], rsp
     stmxcsr dword ptr [rbp + {at.DEFAULT_MXCSR}]
-    mov eax, {_ARCH_PRCTL}; mov edi, {_ARCH_GET_FS}; lea rsi, [rbp + {at.THREAD_POINTER}]; syscall
+    mov eax, {ARCH_PRCTL}; mov edi, {_ARCH_GET_FS}; lea rsi, [rbp + {at.THREAD_POINTER}]; syscall
     mov qword ptr [rbp + {at.SAMPLE_CURSOR}], {at.SAMPLES}
     mov qword ptr [rbp + {at.FAULT_SIGNAL}], 0
     mov qword ptr [rbp + {at.RUNNING}], 1
@@ -58,7 +61,7 @@ RECOVERY = f"""
     fnstsw word ptr [rbp + {at.LAST_X87_STATUS}]
     fninit
     ldmxcsr dword ptr [rbp + {at.DEFAULT_MXCSR}]
-    mov eax, {_ARCH_PRCTL}; mov edi, {_ARCH_SET_FS}; mov rsi, qword ptr [rbp + {at.THREAD_POINTER}]; syscall
+    mov eax, {ARCH_PRCTL}; mov edi, {ARCH_SET_FS}; mov rsi, qword ptr [rbp + {at.THREAD_POINTER}]; syscall
     {"; ".join(f"pop {register}" for register in reversed(_SAVED))}
     ret
 """

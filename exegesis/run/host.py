@@ -85,6 +85,11 @@ def efficiency_cpus() -> set[int]:
     return {cpu for kind in kinds for cpu in parse_cpu_list(read_setting(kind))}
 
 
+def core_kind() -> str:
+    """The kind of core that a pinned process runs on, as a cache key: a hybrid CPU has two."""
+    return f"{host().identity} {allowed_cpus() <= efficiency_cpus()}"
+
+
 def cpu_quota() -> int | None:
     """How many CPUs' worth of time a container grants, rounded up. None if there is no limit."""
     quota, _, period = read_setting(Path("/sys/fs/cgroup/cpu.max")).partition(" ")

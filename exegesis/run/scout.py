@@ -16,14 +16,14 @@ from typing import NoReturn
 from exegesis.isa.build import build, encode_all
 from exegesis.run.arena import HANG_SECONDS, BenchmarkError, Fault, catch_faults, libc
 from exegesis.run.assemble import assemble
-from exegesis.run.driver import SI_ADDR, SI_CODE, UC_EFLAGS, UC_RIP
+from exegesis.run.driver import SI_ADDR, SI_CODE, SI_KERNEL, UC_EFLAGS, UC_RIP
 from exegesis.run.layout import PAGE
 
 BACKING_PAGES = 8
 # Root could map lower, but a result must not depend on who asks.
 _LOWEST_ADDRESS = 0x10000
 _READ, _WRITE, _MMAP, _MUNMAP, _SIGRETURN, _EXIT = 0, 1, 9, 11, 15, 231
-_SEGV_MAPERR, _SI_KERNEL = 1, 0x80
+_SEGV_MAPERR = 1
 _SHARED_AT_FREE_ADDRESS = mmap.MAP_SHARED | 0x100000
 
 # Offsets in the memory that the worker and the scout share. The routines come first.
@@ -81,7 +81,7 @@ class Scout:
         if count == most_pages and address:
             raise BenchmarkError(f"it reaches more than {most_pages} pages")
         fault = Fault(number, address, instruction)
-        fault.is_protection = number in (signal.SIGSEGV, signal.SIGBUS) and code == _SI_KERNEL
+        fault.is_protection = number in (signal.SIGSEGV, signal.SIGBUS) and code == SI_KERNEL
         fault.body_offset = max(0, instruction - self._base - top)
         raise fault
 

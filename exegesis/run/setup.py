@@ -7,10 +7,10 @@ from typing import NamedTuple
 from exegesis.isa.build import address, build, encode_all, move_immediate, vector_opcode
 from exegesis.isa.instruction import Instruction
 from exegesis.isa.registers import HIGH_BYTES, REGISTERS
+from exegesis.run.driver import ARCH_PRCTL, ARCH_SET_FS, ARCH_SET_GS
 from exegesis.snippet import Snippet
 
-_ARCH_PRCTL = 158
-_SET_SEGMENT_BASE = {"GS": 0x1001, "GS_BASE": 0x1001, "FS": 0x1002, "FS_BASE": 0x1002}
+_SET_SEGMENT_BASE = {"GS": ARCH_SET_GS, "GS_BASE": ARCH_SET_GS, "FS": ARCH_SET_FS, "FS_BASE": ARCH_SET_FS}
 _CONTROL_LOADS = {"MXCSR": "LDMXCSR", "FPCW": "FLDCW16m"}
 _TOP_OF_STACK = address("RSP")
 
@@ -64,7 +64,7 @@ def _load_all(names: tuple[str, ...], value: int, features: frozenset[str]) -> b
 
 def _load(name: str, features: frozenset[str]) -> list[Instruction]:
     if name in _SET_SEGMENT_BASE:
-        arguments = [move_immediate("RAX", _ARCH_PRCTL), move_immediate("RDI", _SET_SEGMENT_BASE[name])]
+        arguments = [move_immediate("RAX", ARCH_PRCTL), move_immediate("RDI", _SET_SEGMENT_BASE[name])]
         return [*arguments, build("MOV64rm", "RSI", *_TOP_OF_STACK), build("SYSCALL")]
     if name in _CONTROL_LOADS:
         return [build(_CONTROL_LOADS[name], *_TOP_OF_STACK)]
